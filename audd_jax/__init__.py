@@ -1,0 +1,1 @@
+"""Facial Action Unit detection that adapts to a new dataset or camera."""

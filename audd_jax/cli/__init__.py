@@ -1,0 +1,1 @@
+"""The `audd` command."""

@@ -1,0 +1,1 @@
+"""Raw datasets and media -> aligned faces -> TFRecord shards -> batches."""
