@@ -1,0 +1,36 @@
+"""`audd inspect`: the account of a prepared dataset, and its labels as a table."""
+
+import argparse
+from pathlib import Path
+
+from data_pipelines.errors import UserError
+from data_pipelines.importers.registry import DEFAULT_DATA_DIR
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the dataset's name")
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        default=DEFAULT_DATA_DIR,
+        metavar="DIR",
+        help="where prepared datasets are kept (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--csv", type=Path, metavar="FILE", help="write each stored frame's labels to this file"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+
+
+def run(args: argparse.Namespace) -> None:
+    from data_pipelines.preparation.account import account, label_table
+    from data_pipelines.spreadsheet import write_csv
+    from data_pipelines.storage.dataset import open_dataset
+
+    if args.csv and args.csv.exists() and not args.overwrite:
+        raise UserError(f"{args.csv}: exists already; add --overwrite or name another file")
+    dataset = open_dataset(args.data_dir, args.name)
+    print(*dataset.summary.notes, account(dataset), sep="\n")
+    if args.csv:
+        write_csv(label_table(dataset), args.csv)
+        print(f"Labels written to {args.csv}")

@@ -1,0 +1,124 @@
+"""`audd prepare`: list a dataset's frames with its importer, then align and store them."""
+
+import argparse
+import importlib
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from data_pipelines.importers.registry import DATASETS, DEFAULT_DATA_DIR
+
+
+def _number(convert: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= convert(text) <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not {wanted}")
+        return convert(text)
+
+    return number
+
+
+def _au_list(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,3}(, *[0-9]{1,3})*", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of AU numbers such as 1,2,4")
+    return tuple(map(int, text.split(",")))
+
+
+# Keyed by the parameter of `list_frames` that receives each. One that is not given is not passed.
+IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
+    "frame_offset": {
+        "type": int,
+        "metavar": "N",
+        "help": "label f belongs to image or video frame f + N (default: see the dataset's page)",
+    },
+    "camera": {"choices": ["left", "right"], "help": "default: left"},
+    "min_intensity": {
+        "type": _number(float, 1e-9, 5, "an intensity above 0 and up to 5"),
+        "metavar": "X",
+        "help": "an AU is present from this intensity up (DISFA: 2 by default)",
+    },
+    "fps": {
+        "type": _number(float, 0, 1e6, "a rate of 0 or more"),
+        "default": 5,
+        "help": "frames to take per second of video, or 0 for all (default: 5)",
+    },
+    "images": {
+        "type": Path,
+        "required": True,
+        "metavar": "DIR",
+        "help": "the folder that the listed paths start from",
+    },
+    "aus": {
+        "type": _au_list,
+        "required": True,
+        "help": "the AU of each label column, in order, such as 1,2,4",
+    },
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    kinds = parser.add_subparsers(dest="importer", required=True, metavar="KIND")
+    for name, (title, options) in DATASETS.items():
+        _add_kind(kinds, name, title, options, metavar="RAW_DIR")
+    title = "your own labelled photos or video frames, listed in a CSV file"
+    _add_kind(kinds, "manifest", title, ("min_intensity",), metavar="labels.csv")
+    title = "a folder of unlabelled photos and videos, or one such file"
+    _add_kind(kinds, "media", title, ("fps",), metavar="FOLDER")
+    title = "ME-GraphAU's or JAA-Net's lists of paths and labels"
+    _add_kind(kinds, "lists", title, ("images", "aus"), metavar="PATHS.txt LABELS.txt", nargs="+")
+
+
+def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **source: Any) -> None:
+    parser = kinds.add_parser(kind, help=title, description=f"Prepare {title}.")
+    parser.set_defaults(options=options, aligned=False)
+    parser.add_argument("source", type=Path, **source)
+    for option in options:
+        parser.add_argument(f"--{option.replace('_', '-')}", **IMPORTER_OPTIONS[option])
+    if kind in DATASETS:
+        parser.add_argument(
+            "--name", default=kind, help="what configs call it (default: %(default)s)"
+        )
+    else:
+        parser.add_argument("--name", required=True, help="what configs will call the dataset")
+        parser.add_argument(
+            "--aligned", action="store_true", help="the pictures are face crops: keep them as given"
+        )
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        default=DEFAULT_DATA_DIR,
+        metavar="DIR",
+        help="where prepared datasets are kept (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--workers",
+        type=_number(int, 1, math.inf, "a count of 1 or more"),
+        metavar="N",
+        help="frames to work on at once (default: one per core)",
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a prepared dataset of the same name"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from data_pipelines.preparation.account import account
+    from data_pipelines.preparation.prepare import prepare
+
+    importer = importlib.import_module(f"data_pipelines.importers.{args.importer}")
+    given = {name: value for name in args.options if (value := getattr(args, name)) is not None}
+    listing = importer.list_frames(args.source, **given)
+    # Before the long wait, so that a wrong choice can be stopped at once.
+    for note in listing.notes:
+        print(note, flush=True)
+    dataset = prepare(
+        listing,
+        args.data_dir,
+        args.name,
+        aligned=args.aligned,
+        workers=args.workers,
+        overwrite=args.overwrite,
+    )
+    print(account(dataset))

@@ -1,0 +1,1 @@
+"""Detect a face, fit its mesh, cut its aligned crop. Datasets and inference share all three."""

@@ -1,0 +1,53 @@
+"""The 468 points of the MediaPipe face mesh, fitted from a detection or from earlier points.
+
+A mesh is float [468, 3]: x and y in the frame's pixels, and depth in the same unit.
+"""
+
+import cv2
+import numpy as np
+
+from data_pipelines.faces.detection import Detection
+from data_pipelines.faces.model_files import FACE_MESH, model_bytes
+from data_pipelines.faces.warp import move_points, similarity, warp
+
+INPUT_SIZE = 192
+INPUT_CENTRE = (INPUT_SIZE / 2, INPUT_SIZE / 2)
+MARGIN = 1.5  # the network was trained on squares of 1.5 times the face
+OUTER_EYE_CORNERS = (33, 263)  # the one on the picture's left first
+
+
+class MeshFitter:
+    """Not thread-safe: make one for each thread. Both fits give None where there is no face."""
+
+    def __init__(self) -> None:
+        self._network = cv2.dnn.readNetFromTFLite(model_bytes(FACE_MESH))
+
+    def from_detection(self, image: np.ndarray, detection: Detection) -> np.ndarray | None:
+        """Fits twice, so that the result hardly depends on the box and agrees with tracking."""
+        corner, extent = detection.box[:2], detection.box[2:]
+        eye_line = detection.eyes[1] - detection.eyes[0]
+        rough = self._fit(image, corner + extent / 2, eye_line, extent.max())
+        return None if rough is None else self.from_mesh(image, rough)
+
+    def from_mesh(self, image: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
+        """Fit where `earlier` lies, such as the mesh of a video's previous frame."""
+        eye_line = earlier[OUTER_EYE_CORNERS[1]] - earlier[OUTER_EYE_CORNERS[0]]
+        turn = similarity(np.zeros(2), eye_line, 1, (0, 0))
+        upright = move_points(earlier, turn)
+        low, high = upright.min(0), upright.max(0)
+        return self._fit(image, turn[:, :2].T @ (low + high) / 2, eye_line, (high - low).max())
+
+    def _fit(
+        self, image: np.ndarray, centre: np.ndarray, eye_line: np.ndarray, face_size: float
+    ) -> np.ndarray | None:
+        if face_size < 1 or not eye_line[:2].any():
+            return None
+        scale = INPUT_SIZE / (MARGIN * face_size)
+        transform = similarity(centre, eye_line, scale, INPUT_CENTRE)
+        self._network.setInput(cv2.dnn.blobFromImage(warp(image, transform, INPUT_SIZE), 1 / 255))
+        output, presence_logit = self._network.forward(["conv2d_21", "conv2d_31"])
+        if presence_logit.item() < 0:
+            return None
+        points = output.reshape(-1, 3)
+        in_frame = move_points(points, cv2.invertAffineTransform(transform))
+        return np.column_stack([in_frame, points[:, 2] / scale])

@@ -1,0 +1,1 @@
+"""One module per kind of input. Each only lists frames and labels."""

@@ -1,0 +1,66 @@
+"""AU column names and label cells, in the spellings that people use."""
+
+import functools
+import math
+import re
+from collections.abc import Mapping
+
+from data_pipelines.aus import UNKNOWN, au_name
+from data_pipelines.errors import UserError
+
+MAX_INTENSITY = 5
+WORDS = {
+    **dict.fromkeys(["true", "t", "yes"], 1),
+    **dict.fromkeys(["false", "f", "no"], 0),
+    **dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-"], UNKNOWN),
+}
+
+
+def au_number(column: str) -> int | None:
+    """1 for `AU1`, `au01`, `AU 1`, `AU_1` and R's `AU.1`."""
+    match = re.fullmatch(r"au[\s._-]*([0-9]{1,3})", column, re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def au_positions(aus_by_position: Mapping[int, int | None], place: str) -> dict[int, int]:
+    """Each AU's column, in the order of the AUs."""
+    positions: dict[int, int] = {}
+    for position, au in aus_by_position.items():
+        if au in positions:
+            raise UserError(f"{place}: two columns hold {au_name(au)}; keep one")
+        if au is not None:
+            positions[au] = position
+    return dict(sorted(positions.items()))
+
+
+def number(cell: str) -> float:
+    """The cell's value, with a decimal point or comma; NaN if it has none."""
+    is_number = re.fullmatch(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?", cell)
+    return float(cell.replace(",", ".")) if is_number else math.nan
+
+
+def frame_number(cell: str, place: str, first: int = 1) -> int:
+    # 1,000 and 1.000 are a thousand to some and one to others.
+    if not re.fullmatch(r"[0-9]{1,9}([.,]0{1,2}|\.0{4,})?", cell):
+        raise UserError(f"{place}: frame '{cell}' is not a whole number; write it in plain digits")
+    if number(cell) < first:
+        raise UserError(f"{place}: frame {cell}, but frames count from {first}; renumber them")
+    return int(number(cell))
+
+
+@functools.lru_cache(maxsize=1024)
+def label(cell: str, min_intensity: float | None = None) -> int:
+    """1, 0 or UNKNOWN. Raises ValueError with the remedy, for the caller to add the place."""
+    if cell.lower() in WORDS:
+        return WORDS[cell.lower()]
+    value = number(cell)
+    if not 0 <= value <= MAX_INTENSITY:
+        raise ValueError(f"'{cell}' is no label; write 1 or 0, or leave the cell empty if unknown")
+    if min_intensity is not None:
+        return int(value >= min_intensity)
+    if value not in (0, 1):
+        raise ValueError(
+            f"'{cell}' looks like an intensity; say from which value an AU is present, "
+            "such as --min-intensity 2"
+        )
+    return int(value)

@@ -1,0 +1,133 @@
+"""A user's own table: `path`, `subject`, optionally `split`, `sequence` and `frame`, and AUs."""
+
+import os
+from collections import Counter
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipelines.aus import au_name
+from data_pipelines.errors import UserError
+from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
+from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
+from data_pipelines.importers.splits import split_subjects
+from data_pipelines.importers.tables import Row, read_table
+from data_pipelines.media.kinds import is_video
+
+FIELDS = ("path", "subject", "split", "sequence", "frame")
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class Columns(NamedTuple):
+    fields: dict[str, int]
+    aus: dict[int, int]
+    ignored: list[str]
+
+
+def list_frames(manifest: Path, min_intensity: float | None = None) -> Listing:
+    header, rows = read_table(
+        manifest,
+        lambda cells: {"path", "subject"} <= {cell.lower() for cell in cells},
+        "name the columns path, subject and AU1, AU2, ...",
+    )
+    columns = _columns(header, f"{manifest}, line {header.line}")
+    folder = manifest.absolute().parent
+    frames, lines, labels = [], [], []
+    sequence_lengths: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        place = f"{manifest}, line {row.line}"
+        fields = {name: row.cells[position] for name, position in columns.fields.items()}
+        frames.append(_frame(fields, folder, sequence_lengths, place))
+        labels += _labels(row, columns, min_intensity, place)
+        lines.append(row.line)
+    if not frames:
+        raise UserError(f"{manifest}: has a header and no rows; add one row per frame")
+    _refuse_conflicts(frames, lines, manifest)
+
+    notes = [f"Columns ignored: {some_of(columns.ignored)}."] if columns.ignored else []
+    if min_intensity is not None:
+        notes.append(f"An AU is present from intensity {min_intensity:g}.")
+    if "split" not in columns.fields and columns.aus:
+        splits = split_subjects(frame.subject for frame in frames)
+        frames = [frame._replace(split=splits[frame.subject]) for frame in frames]
+        notes.append(
+            "No split column: subjects were split about 70/15/15 by a hash of their names."
+        )
+    table = np.array(labels, np.int8).reshape(len(frames), len(columns.aus))
+    return Listing(frames, tuple(columns.aus), table, notes)
+
+
+def _columns(header: Row, place: str) -> Columns:
+    names = [cell.lower() for cell in header.cells]
+    if repeated := [field for field in FIELDS if names.count(field) > 1]:
+        raise UserError(f"{place}: two columns are named {repeated[0]}; keep one")
+    fields = {name: position for position, name in enumerate(names) if name in FIELDS}
+    aus = au_positions(dict(enumerate(map(au_number, names))), place)
+    used = {*fields.values(), *aus.values()}
+    ignored = [cell for position, cell in enumerate(header.cells) if cell and position not in used]
+    if ignored and not aus:
+        raise UserError(
+            f"{place}: none of {some_of(ignored)} names an AU; head label columns like AU12, "
+            "or remove them if the frames are unlabelled"
+        )
+    return Columns(fields, aus, ignored)
+
+
+def _frame(
+    fields: dict[str, str], folder: Path, sequence_lengths: Counter[tuple[str, str]], place: str
+) -> Frame:
+    for required in ("path", "subject"):
+        if fields[required] in ("", "NA"):
+            raise UserError(f"{place}: no {required}; fill it in or remove the row")
+    split = SPLITS.get(fields.get("split", "train").lower())
+    if split is None:
+        raise UserError(f"{place}: split is '{fields['split']}'; write train, val or test")
+    path = PurePosixPath(fields["path"].replace("\\", "/"))
+    given = {name: cell for name, cell in fields.items() if cell not in ("", "NA")}
+    # A photo that belongs to no sequence is its own, so that results can be traced to the file.
+    subject, sequence = given["subject"], given.get("sequence", str(path))
+    sequence_lengths[subject, sequence] += 1
+    if "frame" in given:
+        frame = frame_number(given["frame"], place)
+    elif is_video(path) and path.suffix.lower() != ".gif":
+        raise UserError(f"{place}: {path} is a video; give its frame, from 1, in a frame column")
+    else:
+        frame = sequence_lengths[subject, sequence]
+    video_frame = frame if is_video(path) and "frame" in given else None
+    picture = Picture(str(folder / path), video_frame=video_frame)
+    return Frame(subject, sequence, frame, split, picture)
+
+
+def _labels(row: Row, columns: Columns, min_intensity: float | None, place: str) -> list[int]:
+    labels = []
+    for au, position in columns.aus.items():
+        try:
+            labels.append(label(row.cells[position], min_intensity))
+        except ValueError as error:
+            raise UserError(f"{place}, {au_name(au)}: {error}") from None
+    return labels
+
+
+def _refuse_conflicts(frames: list[Frame], lines: list[int], manifest: Path) -> None:
+    first_lines: dict[object, int] = {}
+    splits: dict[str, tuple[str, int]] = {}
+    for frame, line in zip(frames, lines, strict=True):
+        place = f"{manifest}, line {line}"
+        picture = (os.path.normpath(frame.picture.path), frame.picture.video_frame)
+        if (first := first_lines.setdefault(picture, line)) != line:
+            raise UserError(f"{place}: the same picture as line {first}; keep one of the two rows")
+        if (first := first_lines.setdefault(frame[:3], line)) != line:
+            raise UserError(
+                f"{place}: the same subject, sequence and frame as line {first}; tell them apart"
+            )
+        split, first = splits.setdefault(frame.subject, (frame.split, line))
+        if split != frame.split:
+            raise UserError(
+                f"{place}: subject {frame.subject} is in {frame.split} here and in {split} on "
+                f"line {first}; keep each subject in one split"
+            )

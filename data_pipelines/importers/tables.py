@@ -1,0 +1,77 @@
+"""Read text tables as spreadsheets, R and editors save them."""
+
+import csv
+import io
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from data_pipelines.errors import UserError
+
+MAX_TABLE_BYTES = 500_000_000  # some five million rows; the largest FACS dataset has 200,000
+DELIMITERS = ",;\t| "
+HEADER_WITHIN_ROWS = 50
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file; check the path")
+    if path.suffix.lower() in {".xlsx", ".xls", ".ods"}:
+        raise UserError(f"{path}: is a workbook; save the sheet as 'CSV UTF-8'")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise UserError(f"{path}: larger than {MAX_TABLE_BYTES // 10**6} MB; split it")
+    try:
+        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"{path}: is not {encoding} text ({error}); save it as UTF-8") from None
+
+
+def filled_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool], expected: str
+) -> tuple[Row, Iterator[Row]]:
+    """The header and the rows under it, all as wide as the header.
+
+    The delimiter is the one under which `is_header` accepts a row. Titles above it are skipped.
+    """
+    text = read_text(path)
+    for delimiter in DELIMITERS:
+        rows = _filled_rows(path, text, delimiter)
+        for row in itertools.islice(rows, HEADER_WITHIN_ROWS):
+            if is_header(row.cells):
+                return row, (_as_wide_as(row, below, path) for below in rows)
+    raise UserError(f"{path}: no header row found; {expected}")
+
+
+def _filled_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield Row(line, stripped)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line}: {error}; look for an unclosed quote") from None
+
+
+def _as_wide_as(header: Row, row: Row, path: Path) -> Row:
+    """A row with a cell too many or too few would put labels under the wrong AU."""
+    width = len(header.cells)
+    if any(row.cells[width:]) or any(header.cells[len(row.cells) :]):
+        raise UserError(
+            f"{path}, line {row.line}: {len(row.cells)} cells under a header of {width}; give "
+            "every row one cell per column (in R, write with row.names=FALSE)"
+        )
+    return Row(row.line, (row.cells + [""] * width)[:width])

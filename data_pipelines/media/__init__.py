@@ -1,0 +1,1 @@
+"""Photos and videos -> upright RGB arrays."""

@@ -1,0 +1,75 @@
+"""Decode a video with PyAV: every frame in order, with no seeking and no rate conversion."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from data_pipelines.media.errors import MAX_PIXELS, TooLarge, Unreadable
+
+ASSUMED_RATE = 25  # FFmpeg's own guess for a stream that states none
+
+
+@dataclass(frozen=True)
+class VideoFrame:
+    number: int  # from 1
+    seconds: float  # the container's timestamp, counted from the first frame
+    decoded: av.VideoFrame
+    pixel_aspect: float
+
+    def rgb(self) -> np.ndarray:
+        """uint8 [height, width, 3] as a player shows it. Frames never asked for skip this cost."""
+        image: np.ndarray = self.decoded.to_ndarray(format="rgb24")
+        if self.pixel_aspect != 1:  # camcorders store pixels that are not square
+            image = cv2.resize(image, None, fx=self.pixel_aspect, fy=1)
+        return np.ascontiguousarray(np.rot90(image, round(self.decoded.rotation / 90)))
+
+
+def read_video(path: Path) -> Generator[VideoFrame, None, None]:
+    """Stops with `Unreadable` at a frame that can't be decoded: later numbers would be wrong."""
+    with _video_stream(path) as (container, stream):
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        start = None
+        for index, decoded in enumerate(container.decode(stream)):
+            time = index / _rate(stream) if decoded.pts is None else decoded.time
+            start = time if start is None else start
+            yield VideoFrame(index + 1, time - start, decoded, pixel_aspect)
+
+
+def frame_times(path: Path) -> np.ndarray:
+    """Each frame's seconds from the first, found without decoding. Headers miscount frames."""
+    with _video_stream(path) as (container, stream):
+        stamps = [p.pts for p in container.demux(stream) if p.size and not p.is_discard]
+        if None in stamps or not stamps or not stream.time_base:
+            return np.arange(len(stamps)) / _rate(stream)
+        ticks = np.sort(np.array(stamps))
+        return (ticks - ticks[0]) * float(stream.time_base)
+
+
+def _rate(stream: av.VideoStream) -> float:
+    return float(stream.guessed_rate or ASSUMED_RATE)
+
+
+@contextmanager
+def _video_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    try:
+        # A file can be a playlist, whose addresses FFmpeg would fetch.
+        with av.open(
+            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
+        ) as container:
+            if not container.streams.video or not container.streams.video[0].codec_context:
+                raise Unreadable(f"{path}: holds no video that can be decoded; convert it to MP4")
+            stream = container.streams.video[0]
+            if stream.width * stream.height > MAX_PIXELS:
+                raise TooLarge(path)
+            yield container, stream
+    except FileNotFoundError:
+        raise
+    except av.FFmpegError as error:
+        raise Unreadable(
+            f"{path}: not a readable video ({error.strerror}); copy it again"
+        ) from error

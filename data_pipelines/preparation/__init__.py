@@ -1,0 +1,1 @@
+"""The one path from a listing of frames to a prepared dataset."""

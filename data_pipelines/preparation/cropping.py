@@ -1,0 +1,98 @@
+"""Turn pictures into encoded crops on all cores.
+
+Threads are enough, since decoding, both networks and encoding release the interpreter lock. They
+also share the frames of a single video, start at once, and die with a killed parent. Each crop is
+made from its own picture alone, so neither the number of threads nor a resume can change it.
+"""
+
+import enum
+import queue
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from data_pipelines.faces.alignment import align, resize_given_crop
+from data_pipelines.faces.finder import FaceFinder
+from data_pipelines.faces.geometry import MESH_POINTS
+from data_pipelines.media.errors import TooLarge, Unreadable
+from data_pipelines.preparation.pictures import Loader
+
+JPEG_QUALITY = 92
+NO_LANDMARKS = np.full((MESH_POINTS, 2), np.nan, np.float32)
+
+
+class Reason(enum.IntEnum):
+    """Why a listed frame is left out."""
+
+    NO_FACE = 1
+    UNREADABLE = 2
+    IMAGE_MISSING = 3
+    TOO_LARGE = 4
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Crop(NamedTuple):
+    jpeg: bytes
+    landmarks: np.ndarray
+    several_faces: bool
+
+
+def crop_all(
+    loaders: Iterable[Loader], *, aligned: bool, workers: int
+) -> Generator[Crop | Reason, None, None]:
+    """Results in the loaders' order. Only a few pictures are in memory at a time."""
+    finders: queue.SimpleQueue[FaceFinder | None] = queue.SimpleQueue()
+    for _ in range(workers):
+        finders.put(None if aligned else FaceFinder())
+
+    def crop_with_a_free_finder(load: Loader) -> Crop | Reason:
+        finder = finders.get()
+        try:
+            return _crop(load, finder)
+        finally:
+            finders.put(finder)
+
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # its own threads would compete with ours
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Crop | Reason]] = deque()
+    try:
+        for load in loaders:
+            pending.append(pool.submit(crop_with_a_free_finder, load))
+            if len(pending) > 4 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
+
+
+def _crop(load: Loader, finder: FaceFinder | None) -> Crop | Reason:
+    try:
+        image = load()
+    except (FileNotFoundError, NotADirectoryError):
+        return Reason.IMAGE_MISSING
+    except TooLarge:
+        return Reason.TOO_LARGE
+    except (Unreadable, IsADirectoryError, PermissionError):
+        return Reason.UNREADABLE
+    if finder is None:
+        return Crop(_jpeg(resize_given_crop(image)), NO_LANDMARKS, several_faces=False)
+    face, several_faces = finder.largest_face(image)
+    if face is None:
+        return Reason.NO_FACE
+    crop, landmarks = align(image, face.mesh)
+    return Crop(_jpeg(crop), landmarks, several_faces)
+
+
+def _jpeg(rgb: np.ndarray) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()

@@ -1,0 +1,150 @@
+"""Align and store a listing's frames, resuming an interrupted run."""
+
+import hashlib
+import itertools
+import os
+import re
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from data_pipelines.aus import au_name
+from data_pipelines.errors import UserError
+from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
+from data_pipelines.importers.listing import Listing
+from data_pipelines.preparation import shards
+from data_pipelines.preparation.account import LEFT_OUT_FILE, reasons_text
+from data_pipelines.preparation.contact_sheet import CONTACT_SHEET_FILE, write_contact_sheet
+from data_pipelines.preparation.cropping import crop_all
+from data_pipelines.preparation.pictures import loaders
+from data_pipelines.preparation.shards import KEPT, Shard
+from data_pipelines.preparation.workspace import Workspace, open_workspace, sole_writer
+from data_pipelines.spreadsheet import write_csv
+from data_pipelines.storage import tfds_format
+from data_pipelines.storage.dataset import PreparedDataset, is_prepared, open_dataset
+from data_pipelines.storage.index import FORMAT_VERSION, Index, Summary, write_index
+
+
+def prepare(
+    listing: Listing,
+    data_dir: Path,
+    name: str,
+    *,
+    aligned: bool = False,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> PreparedDataset:
+    """Store `listing` as `data_dir/name`. Given the same input again, it does nothing."""
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise UserError(f"'{name}' can't name a dataset; use letters, digits, - and _")
+    alignment = AS_GIVEN if aligned else ALIGNMENT
+    fingerprint = _fingerprint(listing, alignment)
+    with sole_writer(data_dir, name):
+        if not _already_done(data_dir / name, fingerprint, overwrite):
+            workspace = open_workspace(data_dir, name, fingerprint)
+            plan = shards.plan_shards(listing)
+            outcomes = _write_shards(workspace, plan, listing, aligned, workers or _usable_cores())
+            _describe(workspace, plan, listing, outcomes, alignment)
+            workspace.publish(data_dir / name)
+    return open_dataset(data_dir, name)
+
+
+def _usable_cores() -> int:
+    # A cluster job may use fewer cores than its machine has.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _fingerprint(listing: Listing, alignment: str) -> str:
+    """Changes with anything that would change the result, the files' sizes and dates included."""
+    settings = (FORMAT_VERSION, shards.FRAMES_PER_SHARD, alignment, listing.aus)
+    digest = hashlib.sha256(repr(settings).encode() + listing.labels.tobytes())
+    frames = tqdm(listing.frames, "Checking files", unit="frame", delay=2, leave=False)
+    for path, group in itertools.groupby(frames, lambda frame: frame.picture.path):
+        with suppress(OSError):
+            status = Path(path).stat()
+            digest.update(repr((status.st_size, status.st_mtime_ns)).encode())
+        for frame in group:
+            digest.update(repr(frame).encode())
+    return digest.hexdigest()[:16]
+
+
+def _already_done(folder: Path, fingerprint: str, overwrite: bool) -> bool:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    if not is_prepared(folder):
+        # It may well be the raw download, so not even --overwrite touches it.
+        raise UserError(
+            f"{folder}: exists and is not a prepared dataset; choose another --data-dir or --name"
+        )
+    if overwrite:
+        return False
+    if PreparedDataset(folder.name, folder).summary.fingerprint != fingerprint:
+        raise UserError(
+            f"{folder}: was prepared from other files or settings; add --overwrite to replace it, "
+            "or choose another --name"
+        )
+    return True
+
+
+def _write_shards(
+    workspace: Workspace, plan: list[Shard], listing: Listing, aligned: bool, workers: int
+) -> np.ndarray:
+    """Write the shards that are not done yet, and give the OUTCOME of each row of the listing."""
+    outcomes = np.zeros(len(listing.frames), shards.OUTCOME)
+    remaining = []
+    for shard in plan:
+        if (earlier := workspace.outcomes(shard.name)) is None:
+            remaining.append(shard)
+        else:
+            outcomes[shard.rows] = earlier
+    to_do = sum(len(shard.rows) for shard in remaining)
+    pictures = (listing.frames[row].picture for shard in remaining for row in shard.rows)
+    crops = crop_all(loaders(pictures), aligned=aligned, workers=min(workers, max(to_do, 1)))
+    done = len(outcomes) - to_do
+    title = "Resuming" if done else "Preparing"
+    bar = tqdm(crops, title, len(outcomes), initial=done, unit="frame", delay=1, mininterval=1)
+    with closing(crops), bar:
+        results = iter(bar)
+        for shard in remaining:
+            shard_crops = itertools.islice(results, len(shard.rows))
+            outcomes[shard.rows] = shards.write_shard(
+                workspace.dataset, shard, listing, shard_crops
+            )
+            workspace.mark_done(shard.name, outcomes[shard.rows])
+        next(results, None)  # lets the bar count the last frame
+    return outcomes
+
+
+def _describe(
+    workspace: Workspace, plan: list[Shard], listing: Listing, outcomes: np.ndarray, alignment: str
+) -> None:
+    """Write all that goes beside the shards."""
+    folder, kept = workspace.dataset, outcomes["reason"] == KEPT
+    left_out = shards.left_out_table(listing, outcomes)
+    if not kept.any():
+        workspace.discard()
+        raise UserError(
+            f"no frame could be kept ({reasons_text(left_out)}); check the files, starting with "
+            f"{left_out.path[0]}"
+        )
+    shard_lengths: dict[str, list[int]] = {}
+    for shard in plan:
+        shard_lengths.setdefault(shard.split, []).append(int(kept[shard.rows].sum()))
+    tfds_format.write_metadata(folder, listing.aus, shard_lengths)
+    summary = Summary(
+        aus=list(listing.aus),
+        alignment=alignment,
+        shards={shard.name: (folder / shard.name).stat().st_size for shard in plan},
+        fingerprint=workspace.fingerprint,
+        frames_with_several_faces=int(outcomes["several_faces"].sum()),
+        notes=listing.notes,
+        published_rates={au_name(au): rate for au, rate in listing.published_rates.items()},
+        published_split=listing.published_split,
+    )
+    frames = shards.kept_table(listing, outcomes)
+    index = Index(summary, frames, listing.labels[kept], outcomes["place"][kept], left_out)
+    write_index(folder, index)
+    write_csv(left_out, folder / LEFT_OUT_FILE)
+    write_contact_sheet(PreparedDataset(folder.name, folder), folder / CONTACT_SHEET_FILE)
