@@ -11,8 +11,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write atomically. Text that a spreadsheet would run as a formula gets a leading `'`."""
-    text_columns = table.select_dtypes(exclude=["number", "bool"]).columns
-    safe = table.assign(**{column: table[column].map(_as_text) for column in text_columns})
+    safe = table.copy()
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = table[column].map(_as_text)
+    safe = safe.rename(columns=_as_text)
     with atomic_path(path) as partial:
         safe.to_csv(partial, index=False, errors="backslashreplace")
 

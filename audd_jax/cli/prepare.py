@@ -31,7 +31,7 @@ IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
     "frame_offset": {
         "type": int,
         "metavar": "N",
-        "help": "label f belongs to image or video frame f + N (default: see the dataset's page)",
+        "help": "label f belongs to image f + N, or to video frame f + N counted from 0",
     },
     "camera": {"choices": ["left", "right"], "help": "default: left"},
     "min_intensity": {

@@ -30,7 +30,10 @@ class MeshFitter:
         return None if rough is None else self.from_mesh(image, rough)
 
     def from_mesh(self, image: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
-        """Fit where `earlier` lies, such as the mesh of a video's previous frame."""
+        """Fit where `earlier` lies, such as the mesh of a video's previous frame.
+
+        One fit is drawn a little towards `earlier`: after a fast move, fit again.
+        """
         eye_line = earlier[OUTER_EYE_CORNERS[1]] - earlier[OUTER_EYE_CORNERS[0]]
         turn = similarity(np.zeros(2), eye_line, 1, (0, 0))
         upright = move_points(earlier, turn)

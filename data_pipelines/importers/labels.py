@@ -64,3 +64,12 @@ def label(cell: str, min_intensity: float | None = None) -> int:
             "such as --min-intensity 2"
         )
     return int(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def occurrence(cell: str) -> int:
+    """A label in BP4D's code, where 9 is unknown. Raises ValueError as `label` does."""
+    codes = {0.0: 0, 1.0: 1, 9.0: UNKNOWN}
+    if number(cell) not in codes:
+        raise ValueError(f"'{cell}' is not 0, 1 or 9; give occurrence labels, not intensities")
+    return codes[number(cell)]

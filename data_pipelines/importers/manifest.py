@@ -51,6 +51,11 @@ def list_frames(manifest: Path, min_intensity: float | None = None) -> Listing:
 
     notes = [f"Columns ignored: {some_of(columns.ignored)}."] if columns.ignored else []
     if min_intensity is not None:
+        if columns.aus and 1 not in labels:
+            raise UserError(
+                f"{manifest}: no label reaches intensity {min_intensity:g}; if the labels are "
+                "0 and 1, leave out --min-intensity"
+            )
         notes.append(f"An AU is present from intensity {min_intensity:g}.")
     if "split" not in columns.fields and columns.aus:
         splits = split_subjects(frame.subject for frame in frames)

@@ -19,7 +19,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
+def read_text(path: Path) -> str:
     if not path.is_file():
         raise UserError(f"{path}: no such file; check the path")
     if path.suffix.lower() in {".xlsx", ".xls", ".ods"}:
@@ -27,9 +27,11 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise UserError(f"{path}: larger than {MAX_TABLE_BYTES // 10**6} MB; split it")
     try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise UserError(f"{path}: is not {encoding} text ({error}); save it as UTF-8") from None
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(
+            f"{path}, byte {error.start}: not UTF-8; save it as UTF-8 ('CSV UTF-8' in Excel)"
+        ) from None
 
 
 def filled_lines(path: Path) -> list[tuple[int, str]]:

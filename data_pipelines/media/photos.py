@@ -1,7 +1,6 @@
 """Decode a photo with Pillow, which refuses a truncated file where OpenCV would fill it in."""
 
 import io
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +8,8 @@ from PIL import Image, ImageOps
 
 from data_pipelines.media.errors import MAX_PIXELS, TooLarge, Unreadable
 
-# Pillow checks the size in the header. Its own limit is below that of current phone cameras.
+# Pillow's own limit is below what phone cameras take. It only warns up to twice the limit.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
 
 # Left to itself Pillow tries every format, and one of them starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "PPM", "GIF")
@@ -22,6 +20,8 @@ def read_photo(path: Path, content: bytes | None = None) -> np.ndarray:
     with path.open("rb") if content is None else io.BytesIO(content) as file:
         try:
             with Image.open(file, formats=FORMATS) as photo:
+                if photo.width * photo.height > MAX_PIXELS:
+                    raise TooLarge(path)
                 ImageOps.exif_transpose(photo, in_place=True)
                 return _rgb(photo)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):

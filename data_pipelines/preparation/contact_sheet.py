@@ -50,4 +50,4 @@ def _present_aus(aus: tuple[int, ...], labels: np.ndarray) -> str:
     if (labels == UNKNOWN).all():
         return "unlabelled"
     present = [str(au) for au, label in zip(aus, labels, strict=True) if label == 1]
-    return f"AU {' '.join(present)}" if present else "no AU present"
+    return f"AU {', '.join(present)}" if present else "no AU present"

@@ -58,9 +58,9 @@ def _video_loaders(path: Path, numbers: list[int]) -> Iterator[Loader]:
         try:
             current = None
             for number in numbers:
-                while number > 0 and (current is None or current.number < number):
+                while current is None or current.number < number:
                     current = next(video)
-                yield current.rgb if current and number > 0 else _failing(failure, path)
+                yield current.rgb
                 done += 1
         except (StopIteration, FileNotFoundError):
             pass

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
-from data_pipelines.importers.listing import Listing
+from data_pipelines.importers.listing import Listing, some_of
 from data_pipelines.preparation import shards
 from data_pipelines.preparation.account import LEFT_OUT_FILE, reasons_text
 from data_pipelines.preparation.contact_sheet import CONTACT_SHEET_FILE, write_contact_sheet
@@ -24,7 +24,14 @@ from data_pipelines.preparation.workspace import Workspace, open_workspace, sole
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage import tfds_format
 from data_pipelines.storage.dataset import PreparedDataset, is_prepared, open_dataset
-from data_pipelines.storage.index import FORMAT_VERSION, Index, Summary, write_index
+from data_pipelines.storage.index import (
+    ARRAYS_FILE,
+    FORMAT_VERSION,
+    SUMMARY_FILE,
+    Index,
+    Summary,
+    write_index,
+)
 
 
 def prepare(
@@ -79,6 +86,8 @@ def _already_done(folder: Path, fingerprint: str, overwrite: bool) -> bool:
             f"{folder}: exists and is not a prepared dataset; choose another --data-dir or --name"
         )
     if overwrite:
+        if added := [path.name for path in folder.iterdir() if not _is_ours(path.name)]:
+            raise UserError(f"{folder}: replacing it would delete {some_of(added)}; move that away")
         return False
     if PreparedDataset(folder.name, folder).summary.fingerprint != fingerprint:
         raise UserError(
@@ -86,6 +95,11 @@ def _already_done(folder: Path, fingerprint: str, overwrite: bool) -> bool:
             "or choose another --name"
         )
     return True
+
+
+def _is_ours(name: str) -> bool:
+    ours = (SUMMARY_FILE, ARRAYS_FILE, LEFT_OUT_FILE, CONTACT_SHEET_FILE)
+    return name in ours or tfds_format.is_tfds_file(name) or name == ".DS_Store"
 
 
 def _write_shards(

@@ -32,6 +32,10 @@ def shard_name(split: str, number: int, count: int) -> str:
     return f"{TFDS_NAME}-{split}.tfrecord-{number:05d}-of-{count:05d}"
 
 
+def is_tfds_file(name: str) -> bool:
+    return name in ("dataset_info.json", "features.json") or ".tfrecord-" in name
+
+
 def write_metadata(folder: Path, aus: Sequence[int], shard_lengths: dict[str, list[int]]) -> None:
     """Make `folder` one that `tfds.builder_from_directory` opens."""
     splits = [
