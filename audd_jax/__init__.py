@@ -1,1 +1,17 @@
 """Facial Action Unit detection that adapts to a new dataset or camera."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from audd_jax.weights.pretrained import pretrained
+
+__all__ = ["pretrained"]
+_HOMES = {"pretrained": "audd_jax.weights.pretrained"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use: JAX takes a second to load, and `audd --help` should not wait for it.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -9,6 +9,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from audd_jax.cli.config_flags import split_overrides
 from data_pipelines.errors import UserError
 
 COMMANDS = {
@@ -21,22 +22,28 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="audd", description="Facial Action Unit detection that adapts to a new dataset."
-    )
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
-        if words[:1] == [name]:
-            command = importlib.import_module(f"audd_jax.cli.{name}")
-            command.add_arguments(subparser)
-            subparser.set_defaults(run=command.run)
-    args = parser.parse_args(words)
     try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
         return args.run(args) or 0
     except (UserError, OSError) as error:
         print(f"audd: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="audd", description="Facial Action Unit detection that adapts to a new dataset."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    given = argparse.Namespace()
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if words and words[0] == name:
+            command = importlib.import_module(f"audd_jax.cli.{name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+            if getattr(command, "TAKES_OVERRIDES", False):
+                words, given.overrides = split_overrides(words)
+    return parser.parse_args(words, given)

@@ -1,0 +1,20 @@
+"""`audd eval`, which is also `python eval.py`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workdir", type=Path, required=True, help="a run made by `audd train`")
+    parser.add_argument(
+        "--dataset", metavar="NAME", help="default: the target, or the source if it has no labels"
+    )
+    parser.add_argument("--split", help="test (the default), val, or a part such as part2")
+    parser.add_argument("--data-dir", type=Path, help="where the datasets are, if they have moved")
+
+
+def run(args: argparse.Namespace) -> None:
+    from audd_jax.evaluation.evaluate import evaluate
+    from audd_jax.evaluation.table import format_result
+
+    print(format_result(evaluate(args.workdir, args.dataset, args.split, args.data_dir)))

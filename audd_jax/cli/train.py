@@ -1,0 +1,31 @@
+"""`audd train`, which is also `python train.py`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+TAKES_OVERRIDES = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", required=True, help="a config file, or a shipped name such as small"
+    )
+    parser.add_argument(
+        "--workdir", type=Path, help="default: in runs/, named for the config, data and method"
+    )
+    parser.epilog = "Change any key with --config.KEY=VALUE, for example --config.method=source."
+
+
+def run(args: argparse.Namespace) -> None:
+    from audd_jax.settings.loading import load_config, override
+    from audd_jax.training.run import train
+    from data_pipelines.drawn.datasets import draw_if_missing
+
+    config = override(load_config(args.config), args.overrides)
+    name = [Path(args.config).stem, config.source, config.target, config.method]
+    name += [f"fold{config.fold}", f"seed{config.seed}"]
+    workdir = args.workdir or Path("runs", "-".join(filter(None, name)))
+    draw_if_missing(Path(config.data_dir), [config.source, config.target])
+    train(config, workdir)
+    print(f"Evaluate with: audd eval --workdir={shlex.quote(str(workdir))}")

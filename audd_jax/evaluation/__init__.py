@@ -1,0 +1,1 @@
+"""Split protocols, scoring, metrics and tables."""

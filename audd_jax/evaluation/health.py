@@ -1,0 +1,27 @@
+"""Noticing a run that has stopped learning, from the validation rows of its log."""
+
+from audd_jax.workdir.logs import Row
+
+_CLEAR_LEAD = 10.0  # points of F1
+
+
+def collapse_warning(rows: list[Row], steps: int) -> str | None:
+    validations = [row for row in rows if "validation_f1" in row]
+    if not validations:
+        return None
+    last, best = validations[-1], max(validations, key=lambda row: row["validation_f1"])
+    now, peak, floor = last["validation_f1"], best["validation_f1"], last["always_present_f1"]
+    # Most of a clear lead over the trivial answer has been lost.
+    if peak - floor > _CLEAR_LEAD and now - floor < (peak - floor) / 2:
+        return (
+            f"Training has collapsed: validation F1 fell from {peak:.1f} at step {best['step']} "
+            f"to {now:.1f} at step {last['step']} (always answering present scores {floor:.1f}). "
+            "Raise source_only_share, or lower audd.reversal or optimiser.learning_rate."
+        )
+    if last["step"] == steps and now <= floor:
+        return (
+            f"Training collapsed or never learnt: validation F1 is {now:.1f}, and always answering "
+            f"present scores {floor:.1f}. Train for more steps, raise source_only_share, or lower "
+            "audd.reversal or optimiser.learning_rate."
+        )
+    return None

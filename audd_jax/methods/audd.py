@@ -1,0 +1,154 @@
+"""AUDD (Algorithm 1) and its ablations (Table VI)."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+
+from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State
+from audd_jax.methods.losses import au_loss
+from audd_jax.models import drop_units
+from audd_jax.models.drop_units import Discriminator, Verdict
+from audd_jax.models.hybrid import SITES, Detector, Hybrid, Params
+from audd_jax.models.products import Maps
+from audd_jax.models.transformer import Tokens
+
+
+class Sites(Plan):
+    """The token site changes shapes, so it is static. The channel site is only a value."""
+
+    channel: ArrayLike
+    token: int | None = struct.field(pytree_node=False)
+
+
+@dataclass(frozen=True)
+class Audd:
+    detector: Detector
+    seed: int
+    reversal: float  # lambda
+    drop_ratio: float  # gamma; at 0 only the adversaries remain
+    channel_weight: float  # alpha
+    token_weight: float  # beta
+    channel_unit: bool = True
+    token_unit: bool = True
+
+    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
+        shape = self.detector.architecture
+        widths = {f"channel_{site}": width for site, width in enumerate(shape.stage_channels)}
+        widths |= {f"token_{site}": shape.tokens for site in range(SITES)}
+        domains = jax.ShapeDtypeStruct((1,), jnp.int32)
+        return {
+            name: Discriminator().lazy_init(
+                site_key, jax.ShapeDtypeStruct((1, width), jnp.float32), domains, 0.0
+            )["params"]
+            for (name, width), site_key in zip(
+                widths.items(), jax.random.split(key, len(widths)), strict=True
+            )
+        }
+
+    def plan(self, step: int) -> Sites:
+        channel, token = np.random.default_rng([self.seed, step]).integers(SITES, size=2)
+        return Sites(True, np.int32(channel), int(token) if self.token_unit else None)
+
+    def update(
+        self, state: State, batch: Batch, plan: Sites, descend: Descend
+    ) -> tuple[State, Metrics]:
+        groups: dict[str, ArrayLike] = {MODEL: True}
+        if self.channel_unit:
+            groups |= {f"channel_{site}": plan.channel == site for site in range(SITES)}
+        if self.token_unit:
+            groups[f"token_{plan.token}"] = True
+        return descend(state, partial(self.loss, sites=plan), batch, groups)
+
+    def loss(self, params: dict[str, Params], batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
+        """Eq. 5."""
+        assert batch.unlabelled is not None
+        detector = self.detector.bind({"params": params[MODEL]})
+        backbone, sources = detector.backbone, len(batch.labels)
+        both = jax.tree.map(lambda *parts: jnp.concatenate(parts), batch.labelled, batch.unlabelled)
+        channel_keys, token_keys = unit_keys(both.keys)
+
+        maps, metrics = self._trunk(backbone, params, both.images, sites.channel, channel_keys)
+        if sites.token is None:
+            tokens = backbone.embed(maps[:sources])
+            for block in backbone.blocks:
+                tokens = block(tokens)
+            features = backbone.norm(tokens).mean(axis=1)
+        else:
+            tokens = backbone.embed(maps)
+            for block in backbone.blocks[: sites.token + 1]:
+                tokens = block(tokens)
+            pooled = drop_units.pool_tokens(tokens)
+            verdict = self._judge(params[f"token_{sites.token}"], pooled)
+            metrics |= {
+                "token_domain_loss": verdict.loss,
+                "token_domain_accuracy": verdict.accuracy,
+                "token_mean_size": jnp.abs(pooled).mean(),
+            }
+            # Target images have no further part in the loss.
+            ranking = drop_units.rank_for_dropping(
+                verdict.scores[:sources], keys=token_keys[:sources]
+            )
+            features = self._after_token_site(backbone, tokens[:sources], ranking, sites.token)
+
+        metrics["au_loss"] = au_loss(detector.head(features), batch.labels)
+        total = metrics["au_loss"]
+        total += self.channel_weight * metrics.get("channel_domain_loss", 0)
+        total += self.token_weight * metrics.get("token_domain_loss", 0)
+        return total, metrics
+
+    def _judge(self, params: Params, pooled: Array) -> Verdict:
+        domains = jnp.repeat(jnp.arange(2), len(pooled) // 2)
+        return Discriminator().bind({"params": params})(pooled, domains, self.reversal)
+
+    def _trunk(
+        self,
+        backbone: Hybrid,
+        params: dict[str, Params],
+        maps: Maps,
+        drawn_site: ArrayLike,
+        keys: PRNGKeyArray,
+    ) -> tuple[Maps, Metrics]:
+        """All three CD-Units are computed and one takes effect: that beats compiling thrice."""
+        metrics: Metrics = {}
+        for site, stage in enumerate(backbone.stages):
+            maps = stage(maps)
+            if not self.channel_unit:
+                continue
+            drawn = drawn_site == site
+            verdict = self._judge(params[f"channel_{site}"], drop_units.pool_channels(maps))
+            for name, value in (("loss", verdict.loss), ("accuracy", verdict.accuracy)):
+                name = f"channel_domain_{name}"
+                metrics[name] = jnp.where(drawn, value, metrics.get(name, 0))
+            if count := drop_units.drop_count(maps.shape[-1], self.drop_ratio):
+                ranking = drop_units.rank_for_dropping(verdict.scores, keys=keys)
+                gains = jnp.where(drawn, drop_units.channel_gains(ranking, count), 1)
+                maps = (maps * gains[:, None, None]).astype(maps.dtype)
+        return maps, metrics
+
+    def _after_token_site(
+        self, backbone: Hybrid, tokens: Tokens, ranking: drop_units.Ranking, site: int
+    ) -> Array:
+        """Drop tokens, run the remaining blocks and pool."""
+        length, remaining = tokens.shape[1], backbone.blocks[site + 1 :]
+        copies = 1
+        if count := drop_units.drop_count(length, self.drop_ratio):
+            tokens = drop_units.kept_tokens(tokens, ranking, count)
+            # After the last block, LayerNorm would undo the rescale: average the survivors only.
+            if remaining:
+                tokens, copies = drop_units.with_one_dropped_token(tokens, count), count
+        for block in remaining:
+            tokens = block(tokens, copies)
+        tokens = backbone.norm(tokens)
+        return (tokens.sum(axis=1) + (copies - 1) * tokens[:, -1]) / (tokens.shape[1] + copies - 1)
+
+
+def unit_keys(keys: PRNGKeyArray) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+    """Each image's keys for the CD-Unit and for the TD-Unit."""
+    pairs = jax.vmap(jax.random.split)(keys)
+    return pairs[:, 0], pairs[:, 1]

@@ -1,0 +1,27 @@
+"""A source-only start. An adversary that meets untrained layers can erase the AU signal."""
+
+from dataclasses import dataclass
+
+from jaxtyping import PRNGKeyArray
+
+from audd_jax.methods.interface import Batch, Descend, Method, Metrics, Plan, State
+from audd_jax.methods.supervised import Supervised
+from audd_jax.models.hybrid import Params
+
+
+@dataclass(frozen=True)
+class WarmedUp:
+    first: Supervised
+    then: Method
+    source_only_steps: int
+
+    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
+        return self.then.init(key=key)
+
+    def plan(self, step: int) -> Plan:
+        return (self.first if step < self.source_only_steps else self.then).plan(step)
+
+    def update(
+        self, state: State, batch: Batch, plan: Plan, descend: Descend
+    ) -> tuple[State, Metrics]:
+        return (self.then if plan.adapting else self.first).update(state, batch, plan, descend)

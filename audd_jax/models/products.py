@@ -1,0 +1,79 @@
+"""Matrix products, convolutions and attention, each in the form its hardware runs fastest."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from audd_jax.models.numerics import Numerics
+
+Maps = Float[Array, "batch height width channels"]
+Padding = tuple[int, int]  # before and after, along both height and width
+
+
+def matmul(
+    x: Float[Array, "*rows inputs"], kernel: Float[Array, "inputs outputs"], numerics: Numerics
+) -> Float[Array, "*rows outputs"]:
+    product = _product if numerics.operands == numerics.results else _widening_product
+    return product(x.reshape(-1, x.shape[-1]), kernel, numerics).reshape(*x.shape[:-1], -1)
+
+
+def _product(left: Array, right: Array, numerics: Numerics) -> Array:
+    return jnp.dot(
+        left.astype(numerics.operands),
+        right.astype(numerics.operands),
+        precision=numerics.precision,
+        preferred_element_type=numerics.results,
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _widening_product(left: Array, right: Array, numerics: Numerics) -> Array:
+    """Keeps the backward operands narrow too; autodiff would multiply float32 cotangents."""
+    return _product(left, right, numerics)
+
+
+_widening_product.defvjp(
+    lambda left, right, numerics: (_product(left, right, numerics), (left, right)),
+    lambda numerics, saved, cotangent: (
+        _product(cotangent, saved[1].T, numerics),
+        _product(saved[0].T, cotangent, numerics),
+    ),
+)
+
+
+def convolve(
+    x: Maps,
+    kernel: Float[Array, "size size inputs outputs"],
+    stride: int,
+    padding: Padding,
+    numerics: Numerics,
+) -> Maps:
+    if kernel.shape[0] == 1:
+        return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
+    # Where results stay float32 (the CPU), bf16 convolutions are no faster than float32 ones.
+    return lax.conv_general_dilated(
+        x.astype(numerics.results),
+        kernel.astype(numerics.results),
+        (stride, stride),
+        (padding, padding),
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision=numerics.precision,
+    )
+
+
+def attend(
+    query: Float[Array, "batch queries heads features"],
+    key: Float[Array, "batch keys heads features"],
+    value: Float[Array, "batch keys heads features"],
+    numerics: Numerics,
+) -> Float[Array, "batch queries heads features"]:
+    features = query.shape[-1]
+    if numerics.platform == "gpu" and query.dtype == jnp.bfloat16 and features % 8 == 0:
+        return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
+    einsum = partial(jnp.einsum, precision=numerics.precision)
+    logits = einsum("bqhf,bkhf->bhqk", query * features**-0.5, key)
+    weights = jax.nn.softmax(logits.astype(jnp.float32)).astype(value.dtype)
+    return einsum("bhqk,bkhf->bqhf", weights, value)

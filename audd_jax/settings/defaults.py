@@ -1,0 +1,49 @@
+"""Every config key, at the AUDD paper's value. docs/configuration.md describes each."""
+
+from dataclasses import asdict
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from audd_jax.models.hybrid import BASE
+
+
+def defaults() -> ConfigDict:
+    config = ConfigDict()
+    config.data_dir = "data"
+    config.source = ""
+    config.target = ""
+    config.aus = ()
+    config.fold = 1
+
+    config.method = "audd"
+    config.seed = 0
+    config.epochs = 50
+    config.steps = placeholder(int)
+    config.batch_size = 36
+    config.source_only_share = 0.02  # one epoch of the 50
+    config.select_by = "last"
+
+    config.model = ConfigDict(asdict(BASE))
+    config.pretrained = "vit_base_r50_s16_224.orig_in21k"
+
+    config.audd = ConfigDict()
+    config.audd.reversal = 0.25
+    config.audd.drop_ratio = 0.33
+    config.audd.channel_weight = 1.0
+    config.audd.token_weight = 1.0
+
+    config.optimiser = ConfigDict()
+    config.optimiser.name = "sgd"
+    config.optimiser.learning_rate = 0.001
+    config.optimiser.weight_decay = 5e-4
+    config.optimiser.clip_norm = 0.0
+    config.optimiser.schedule = "step"
+    config.optimiser.ramp_share = 0.0
+
+    config.precision = "auto"
+    config.micro_batches = 1
+    config.log_every = 50
+    config.checkpoint_every = 1000
+    config.validation_frames = 4096
+    return config.lock()

@@ -1,0 +1,80 @@
+"""Configs from files, shipped names and `--config.KEY=VALUE` overrides."""
+
+import difflib
+import re
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict
+
+from audd_jax.settings.defaults import defaults
+from data_pipelines.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, beside it in a checkout.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def shipped_config(name: str) -> ConfigDict:
+    """One of the project's own configs, for a config file to change."""
+    return load_config(SHIPPED / f"{name}.py")
+
+
+def load_config(name_or_path: str | Path) -> ConfigDict:
+    path = Path(name_or_path)
+    if not path.is_file():
+        path = SHIPPED / f"{name_or_path}.py"
+    if not path.is_file():
+        names = ", ".join(sorted(file.stem for file in SHIPPED.glob("*.py")))
+        raise UserError(f"No config {name_or_path}: give a Python file, or one of {names}.")
+    try:
+        return runpy.run_path(str(path))["get_config"]()
+    except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
+        cause = " ".join(str(error).split())
+        raise UserError(f"{path}: get_config() failed: {type(error).__name__}: {cause}") from error
+
+
+def flatten(config: ConfigDict) -> dict[str, Any]:
+    return flatten_dict(config.to_dict(), sep=".")
+
+
+def from_flat(values: Mapping[str, Any]) -> ConfigDict:
+    """A stored config. Keys added since it was stored take their defaults."""
+    config = defaults()
+    config.update_from_flattened_dict(
+        {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    )
+    return config
+
+
+def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """A copy with these dotted keys changed. Text is read as the key's type."""
+    changed = from_flat(flatten(config))
+    known = flatten(changed)
+    for key, value in values.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists them."
+            raise UserError(f"There is no config key {key}. {hint}")
+        parent, _, leaf = key.rpartition(".")
+        section = changed[parent] if parent else changed
+        section[leaf] = _parse(key, str(value), section.get_type(leaf))
+    return changed
+
+
+def _parse(key: str, text: str, kind: type) -> Any:
+    try:
+        if kind is tuple:
+            items = re.findall(r"[^\s,()\[\]'\"]+", text)
+            return tuple(int(item.upper().removeprefix("AU")) for item in items)
+        if kind is bool:
+            return {"true": True, "false": False}[text.lower()]
+        return kind(text)
+    except (KeyError, ValueError) as error:
+        wanted = {int: "a whole number", float: "a number", bool: "true or false"}
+        raise UserError(
+            f"--config.{key}={text}: expected {wanted.get(kind, 'numbers such as 1,2,4')}."
+        ) from error

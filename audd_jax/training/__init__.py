@@ -1,0 +1,1 @@
+"""The optimiser, the pmapped step and the one loop."""

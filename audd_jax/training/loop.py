@@ -1,0 +1,121 @@
+"""The one training loop. It knows nothing of any particular method."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from audd_jax.devices import divide
+from audd_jax.evaluation.health import collapse_warning
+from audd_jax.evaluation.metrics import always_present_f1, f1_scores
+from audd_jax.evaluation.protocol import Protocol
+from audd_jax.evaluation.scoring import score_frames
+from audd_jax.evaluation.splits import Frames
+from audd_jax.methods.interface import MODEL, State
+from audd_jax.training.meter import Meter
+from audd_jax.training.programs import Programs
+from audd_jax.training.trainer import Trainer, checkpoint_items
+from audd_jax.workdir.checkpoints import Checkpoints
+from audd_jax.workdir.logs import Logs, Row
+from audd_jax.workdir.trained_model import THRESHOLD
+from data_pipelines.batches import Stream, framed_size, prefetch, training_batches
+from data_pipelines.errors import UserError
+
+_LOOKAHEAD = 32  # steps searched for programs that will be needed soon
+
+
+def run_loop(
+    trainer: Trainer, protocol: Protocol, state: State, checkpoints: Checkpoints, logs: Logs
+) -> None:
+    config, start = trainer.config, int(state.step)
+    labelled, unlabelled = protocol.labelled, protocol.unlabelled
+    batches = training_batches(
+        Stream(labelled.dataset, labelled.rows),
+        labelled.labels(protocol.aus),
+        None if unlabelled is None else Stream(unlabelled.dataset, unlabelled.rows),
+        adapting=lambda step: trainer.method.plan(step).adapting,
+        side=framed_size(config.model.image_size),
+        batch_size=config.batch_size,
+        steps=config.steps,
+        seed=config.seed,
+    ).map(divide)
+    with (
+        Programs(trainer.step) as programs,
+        closing(prefetch(batches[start:])) as stream,
+        _stop_requests() as stop,
+    ):
+        print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
+        upcoming = range(start, min(start + _LOOKAHEAD, config.steps))
+        kinds = {jax.tree.structure(trainer.orders(step)): step for step in upcoming}
+        for ready in [
+            programs.prepare(state, trainer.orders(step), batches[step]) for step in kinds.values()
+        ]:
+            ready.result()
+        meter = Meter()
+        with _progress_bar(start, config.steps) as progress:
+            for step, pixels in enumerate(stream, start + 1):
+                orders = trainer.orders(step - 1)
+                state, metrics = programs.run(state, orders, pixels)
+                meter.add(step, metrics, config.batch_size * (1 + orders.plan.adapting))
+                progress.update()
+                stopping = stop.is_set()
+                due = step % config.checkpoint_every == 0 or step == config.steps
+                if not (due or stopping or step % config.log_every == 0):
+                    continue
+                row = {"step": step, "learning_rate": float(orders.learning_rate)}
+                row |= meter.summarise()
+                row |= _validate(trainer, protocol, state) if due else {}
+                logs.write(row)
+                progress.set_postfix_str(_summary(logs.rows), refresh=False)
+                if due and (warning := collapse_warning(logs.rows, config.steps)):
+                    progress.write(f"WARNING: {warning}", file=sys.stderr)
+                if due or stopping:
+                    checkpoints.save(step, checkpoint_items(state), row.get("selection_f1"))
+                    meter.restart_clock()
+                if stopping and step < config.steps:
+                    raise UserError(f"Stopped and saved at step {step}. The same command resumes.")
+
+
+def _validate(trainer: Trainer, protocol: Protocol, state: State) -> Row:
+    def mean_f1(frames: Frames) -> float:
+        predicted = score_frames(trainer.detector, state.params[MODEL], frames)
+        if not np.isfinite(predicted).all():
+            raise UserError(f"The model's outputs are not finite at step {state.step}; stopped.")
+        return float(np.nanmean(f1_scores(frames.labels(protocol.aus), predicted >= THRESHOLD)))
+
+    # Without a validation split, training frames still reveal a collapse.
+    watched = (protocol.validation or protocol.labelled).at_most(trainer.config.validation_frames)
+    row = {
+        "validation_f1": mean_f1(watched),
+        "always_present_f1": float(np.nanmean(always_present_f1(watched.labels(protocol.aus)))),
+    }
+    return (
+        row if protocol.selection is None else row | {"selection_f1": mean_f1(protocol.selection)}
+    )
+
+
+def _progress_bar(start: int, steps: int) -> tqdm:
+    interval = 0.2 if sys.stderr.isatty() else 30  # a cluster's log should stay readable
+    return tqdm(initial=start, total=steps, desc="training", unit="step", mininterval=interval)
+
+
+def _summary(rows: list[Row]) -> str:
+    text = f"AU loss {rows[-1]['au_loss']:.3f}, {rows[-1]['images_per_second']:.1f} images/s"
+    validated = next((row for row in reversed(rows) if "validation_f1" in row), None)
+    return text if validated is None else f"{text}, validation F1 {validated['validation_f1']:.1f}"
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Set by SIGTERM, which is how a scheduler gives notice."""
+    requested = threading.Event()
+    previous = signal.signal(signal.SIGTERM, lambda *_: requested.set())
+    try:
+        yield requested
+    finally:
+        signal.signal(signal.SIGTERM, previous)

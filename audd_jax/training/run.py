@@ -1,0 +1,74 @@
+"""Start or resume a run: check everything, then hand over to the loop."""
+
+import math
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from audd_jax.compilation_cache import use_compilation_cache
+from audd_jax.evaluation.protocol import Protocol, plan_protocol
+from audd_jax.methods import RECIPES
+from audd_jax.settings.loading import override
+from audd_jax.training.loop import run_loop
+from audd_jax.training.trainer import Trainer
+from audd_jax.training.validity import check_config
+from audd_jax.weights.files import read_weights
+from audd_jax.workdir.checkpoints import Checkpoints, has_checkpoints
+from audd_jax.workdir.logs import Logs
+from audd_jax.workdir.record import Record, check_resumable, claimed, write_record
+
+
+def train(config: ConfigDict, workdir: Path) -> None:
+    check_config(config)
+    use_compilation_cache()
+    recipe = RECIPES[config.method]
+    protocol = plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
+    config = _resolved(config, protocol)
+    record = Record(config, protocol.labelled.dataset.alignment, protocol.describe())
+    trainer = Trainer(config)
+    with claimed(workdir):
+        # A run that saved nothing has nothing to lose, so it may restart with other settings.
+        resuming = has_checkpoints(workdir)
+        if resuming:
+            check_resumable(workdir, record)
+        else:
+            weights = read_weights(config.pretrained) if config.pretrained else None
+            state = trainer.initial_state(weights)
+            del weights
+        write_record(workdir, record, protocol.seen())
+        with Checkpoints(workdir) as checkpoints:
+            start = checkpoints.latest or 0
+            if start == config.steps:
+                print(f"{workdir} has already finished its {start:,} steps.", file=sys.stderr)
+                return
+            if resuming:
+                state = trainer.restored_state(checkpoints, start)
+            print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
+            with Logs(workdir, start) as logs:
+                run_loop(trainer, protocol, state, checkpoints, logs)
+
+
+def _resolved(config: ConfigDict, protocol: Protocol) -> ConfigDict:
+    steps = config.steps or math.ceil(config.epochs * len(protocol.labelled) / config.batch_size)
+    data_dir = Path(config.data_dir).resolve()
+    return override(config, {"aus": protocol.aus, "steps": steps, "data_dir": data_dir})
+
+
+def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: int) -> str:
+    config, labelled, unlabelled = trainer.config, protocol.labelled, protocol.unlabelled
+    data = f"{len(labelled):,} labelled frames of {labelled.dataset.name}"
+    if unlabelled is not None:
+        data += f" and {len(unlabelled):,} unlabelled of {unlabelled.dataset.name}"
+    lines = [
+        f"{'Resuming' if start else 'Training'} {config.method} in {workdir}, "
+        f"from step {start:,} to {config.steps:,}",
+        f"AUs {' '.join(map(str, config.aus))}; {data}",
+        f"{jax.device_count()} x {jax.devices()[0].device_kind}, "
+        f"{jnp.dtype(trainer.detector.numerics.operands).name}",
+    ]
+    if not protocol.validation:
+        lines.append("There is no validation split: validation F1 is measured on training frames.")
+    return "\n".join(lines)

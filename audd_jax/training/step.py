@@ -1,0 +1,101 @@
+"""One training step, pmapped over all devices, with its state donated."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+
+from audd_jax.devices import AXIS
+from audd_jax.methods.interface import Batch, Faces, Loss, Method, Metrics, Plan, State
+from audd_jax.models.hybrid import Architecture
+from audd_jax.training.augmentation import crop_and_flip
+
+
+class Orders(struct.PyTreeNode):
+    """What the host decides about a step. As data, seeds and rates share compiled programs."""
+
+    plan: Plan
+    seed: ArrayLike
+    learning_rate: ArrayLike
+
+
+def build_step(
+    method: Method,
+    architecture: Architecture,
+    optimiser: optax.GradientTransformation,
+    micro_batches: int,
+) -> Any:
+    """`step(state, orders, pixels)`, where `pixels` is a batch from `training_batches`."""
+
+    def step(state: State, orders: Orders, pixels: dict[str, Array]) -> tuple[State, Metrics]:
+        key = jax.random.fold_in(jax.random.key(orders.seed), state.step)
+        labelled_key, unlabelled_key = jax.random.split(key)
+        batch = Batch(
+            _faces(pixels["labelled"], architecture, key=labelled_key),
+            pixels["labels"],
+            _faces(pixels["unlabelled"], architecture, key=unlabelled_key)
+            if orders.plan.adapting
+            else None,
+        )
+        descend = partial(_descend, optimiser, orders.learning_rate, micro_batches)
+        state, metrics = method.update(state, batch, orders.plan, descend)
+        return state.replace(step=state.step + 1), metrics
+
+    return jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def _faces(framed: Array, architecture: Architecture, *, key: PRNGKeyArray) -> Faces:
+    # Keys follow an image's place in the whole batch, so the number of devices changes nothing.
+    places = jax.lax.axis_index(AXIS) * len(framed) + jnp.arange(len(framed))
+    keys = jax.vmap(lambda place: jax.random.split(jax.random.fold_in(key, place)))(places)
+    augment = jax.vmap(partial(crop_and_flip, size=architecture.image_size))
+    return Faces(architecture.normalise(augment(framed, key=keys[:, 0])), keys[:, 1])
+
+
+def _descend(
+    optimiser: optax.GradientTransformation,
+    learning_rate: ArrayLike,
+    micro_batches: int,
+    state: State,
+    loss: Loss,
+    batch: Batch,
+    groups: Mapping[str, ArrayLike],
+) -> tuple[State, Metrics]:
+    def gradients(part: Batch) -> tuple[Any, Metrics]:
+        (value, metrics), grads = jax.value_and_grad(
+            lambda trained: loss(state.params | trained, part), has_aux=True
+        )({name: state.params[name] for name in groups})
+        return grads, metrics | {"loss": value}
+
+    grads, metrics = jax.lax.pmean(_mean_over_parts(gradients, batch, micro_batches), AXIS)
+    params, moments = dict(state.params), dict(state.optimiser)
+    for name, trains in groups.items():
+        before = params[name], moments[name]
+        direction, moment = optimiser.update(grads[name], moments[name], params[name])
+        after = jax.tree.map(lambda p, d: p - learning_rate * d, params[name], direction), moment
+        # A group that sits a step out keeps its momentum and is not decayed.
+        params[name], moments[name] = (
+            after if trains is True else jax.tree.map(partial(jnp.where, trains), after, before)
+        )
+    return state.replace(params=params, optimiser=moments), metrics
+
+
+def _mean_over_parts(compute: Any, batch: Batch, parts: int) -> Any:
+    """Gradient accumulation: only one part's activations are in memory at a time."""
+    if parts == 1:
+        return compute(batch)
+    stacked = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
+    shapes = jax.eval_shape(compute, jax.tree.map(lambda array: array[0], stacked))
+
+    def add(total: Any, part: Batch) -> tuple[Any, None]:
+        return jax.tree.map(lambda sum_, new: sum_ + new / parts, total, compute(part)), None
+
+    # XLA:CPU runs convolution gradients inside a loop many times slower.
+    unroll = jax.default_backend() == "cpu"
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), stacked, unroll=unroll)[0]

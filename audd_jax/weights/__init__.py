@@ -1,0 +1,1 @@
+"""timm checkpoints as Flax parameters, without PyTorch."""

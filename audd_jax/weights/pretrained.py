@@ -1,0 +1,64 @@
+"""Put pretrained tensors into a backbone, accounting for every one."""
+
+import math
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from audd_jax.models.hybrid import BASE, SMALL, Hybrid, Params, initialise
+from audd_jax.weights.files import read_weights
+from audd_jax.weights.timm_layout import Tensors
+from data_pipelines.errors import UserError
+
+
+def pretrained(name_or_path: str) -> tuple[Hybrid, Params]:
+    """A float32 backbone and its parameters, from a timm name, a file or a converted folder.
+
+    ResNet-18 weights give `small`, whose transformer is then untrained.
+    """
+    return backbone_for(read_weights(str(name_or_path)), str(name_or_path))
+
+
+def backbone_for(tensors: Tensors, origin: str) -> tuple[Hybrid, Params]:
+    module = Hybrid(BASE if _has_transformer(tensors) else SMALL)
+    return module, fill(initialise(module, key=jax.random.key(0)), tensors, origin)
+
+
+def fill(backbone: Params, tensors: Tensors, origin: str) -> Params:
+    """Replace the trunk's parameters, and all the others if `tensors` has a transformer."""
+    slots = flatten_dict(backbone, sep="/")
+    whole = _has_transformer(tensors)
+    if whole and tensors["positions"].ndim == 3:
+        tensors = tensors | {
+            "positions": _resize(tensors["positions"], slots["positions"].shape[1])
+        }
+    needed = {path for path in slots if whole or path.startswith("stages_")}
+    faults = [f"it lacks {path}" for path in sorted(needed - tensors.keys())]
+    faults += [f"{path} has no place in the model" for path in sorted(tensors.keys() - needed)]
+    faults += [
+        f"{path} is {tensors[path].shape}, not {slots[path].shape}"
+        for path in sorted(needed & tensors.keys())
+        if tensors[path].shape != slots[path].shape
+    ]
+    if faults:
+        raise UserError(
+            f"{origin} does not fit this model: {faults[0]} ({len(faults)} mismatched in all). "
+            "`base` takes timm's vit_base_r50_s16_224, and `small` timm's resnet18."
+        )
+    return unflatten_dict(slots | tensors, sep="/")
+
+
+def _has_transformer(tensors: Tensors) -> bool:
+    return "positions" in tensors
+
+
+def _resize(positions: np.ndarray, tokens: int) -> np.ndarray:
+    """Position embeddings for another image size."""
+    _, stored, width = positions.shape
+    side, new_side = math.isqrt(stored), math.isqrt(tokens)
+    if stored == tokens or side * side != stored:
+        return positions
+    grid = positions.reshape(side, side, width)
+    resized = jax.image.resize(grid, (new_side, new_side, width), "bicubic")
+    return np.asarray(resized).reshape(1, tokens, width)

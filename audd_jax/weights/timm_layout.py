@@ -1,0 +1,77 @@
+"""timm's tensor names and layouts, translated into the hybrid's."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from audd_jax.models.hybrid import BASE, SITES
+
+Tensors = dict[str, np.ndarray]  # keyed by paths such as "stages_0/stem/conv/kernel"
+
+# Classifiers, the class token, and the fourth stage, whose place the transformer takes.
+_UNUSED = re.compile(r"cls_token|(head|pre_logits|fc|layer4)\..*|.*\.num_batches_tracked")
+_ENCODER_PARTS = {
+    "norm1": "attention_norm",
+    "attn.qkv": "qkv",
+    "attn.proj": "attention_out",
+    "norm2": "mlp_norm",
+    "mlp.fc1": "mlp_in",
+    "mlp.fc2": "mlp_out",
+}
+_SHORTCUT_PARTS = {"0": "conv", "1": "norm", "conv": "conv", "norm": "norm"}
+
+
+def translate(tensors: Mapping[str, np.ndarray]) -> Tensors:
+    """Unknown names are passed through, for the check against the model to report."""
+    return dict(
+        _translate_one(name, tensor.astype(np.float32))
+        for name, tensor in tensors.items()
+        if not _UNUSED.fullmatch(name)
+    )
+
+
+def _translate_one(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    if name == "pos_embed":
+        return "positions", tensor[:, 1:]  # row 0 is the class token's
+    layer, _, leaf = name.rpartition(".")
+    path = _layer_path(layer.removeprefix("patch_embed.backbone."))
+    if path is None:
+        return name, tensor
+    if leaf == "weight" and tensor.ndim == 1:
+        leaf = "scale"
+    elif leaf == "weight":
+        leaf = "kernel"
+        tensor = tensor.squeeze((2, 3)) if path == "projection" and tensor.ndim == 4 else tensor
+        tensor = tensor.transpose(*range(2, tensor.ndim), 1, 0)  # outputs come last in Flax
+    return f"{path}/{leaf}", tensor
+
+
+def _layer_path(layer: str) -> str | None:
+    match layer.split("."):
+        case ["stem", "conv"] | ["conv1"]:
+            return "stages_0/stem/conv"
+        case ["stem", "norm"] | ["bn1"]:
+            return "stages_0/stem/norm"
+        case ["patch_embed", "proj"]:
+            return "projection"
+        case ["norm"]:
+            return "norm"
+        case ["stages", stage, "blocks", unit, *part]:
+            return _unit_path(stage, unit, part)
+        case [("layer1" | "layer2" | "layer3") as stage, unit, *part]:
+            return _unit_path(str(int(stage[-1]) - 1), unit, part)
+        case ["blocks", index, *part] if index.isdigit() and ".".join(part) in _ENCODER_PARTS:
+            block, encoder = divmod(int(index), BASE.block_depth)
+            if block < SITES:
+                return f"blocks_{block}/encoder_{encoder}/{_ENCODER_PARTS['.'.join(part)]}"
+    return None
+
+
+def _unit_path(stage: str, unit: str, part: list[str]) -> str | None:
+    prefix = f"stages_{stage}/unit_{unit}"
+    if len(part) == 2 and part[0] == "downsample" and part[1] in _SHORTCUT_PARTS:
+        return f"{prefix}/shortcut/{_SHORTCUT_PARTS[part[1]]}"
+    if found := re.fullmatch(r"(conv|norm|bn)(\d)", ".".join(part)):
+        return f"{prefix}/layer_{int(found[2]) - 1}/{'conv' if found[1] == 'conv' else 'norm'}"
+    return None

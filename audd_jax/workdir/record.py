@@ -1,0 +1,110 @@
+"""What a run is: its resolved config, and the data that it was trained on."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from ml_collections import ConfigDict
+
+from audd_jax.settings.loading import flatten, from_flat
+from data_pipelines.atomic import atomic_path, write_text
+from data_pipelines.errors import UserError
+
+FORMAT_VERSION = 1
+CONFIG_FILE, RUN_FILE, SEEN_FILE, LOCK_FILE = "config.json", "run.json", "seen.npy", ".lock"
+# Keys that change a result by rounding at most. `epochs` counts through the resolved `steps`.
+FREE_ON_RESUME = {
+    "data_dir",
+    "epochs",
+    "micro_batches",
+    "log_every",
+    "checkpoint_every",
+    "validation_frames",
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    config: ConfigDict  # with `aus`, `steps` and `data_dir` resolved
+    alignment: str
+    # By role ("labelled", "unlabelled"): dataset, subjects, frames, and hashes of the content.
+    data: dict[str, dict[str, Any]]
+
+
+def read_record(workdir: Path) -> Record:
+    if not (workdir / RUN_FILE).is_file():
+        raise UserError(f"{workdir} is not a workdir: it has no {RUN_FILE}. Check the path.")
+    run = _read_json(workdir / RUN_FILE)
+    if run["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{workdir} has format version {run['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade audd-jax."
+        )
+    return Record(from_flat(_read_json(workdir / CONFIG_FILE)), run["alignment"], run["data"])
+
+
+def write_record(workdir: Path, record: Record, seen: np.ndarray) -> None:
+    """`seen` holds a hash of each training picture, so that evaluation can refuse them."""
+    run = {"format_version": FORMAT_VERSION, "alignment": record.alignment, "data": record.data}
+    write_text(workdir / RUN_FILE, json.dumps(run, indent=2) + "\n")
+    write_text(workdir / CONFIG_FILE, json.dumps(flatten(record.config), indent=2) + "\n")
+    with atomic_path(workdir / SEEN_FILE) as partial:
+        np.save(partial, seen)
+
+
+def read_seen(workdir: Path) -> np.ndarray:
+    return np.load(workdir / SEEN_FILE, allow_pickle=False)
+
+
+@contextmanager
+def claimed(workdir: Path) -> Iterator[None]:
+    """Hold a workdir against other runs, refusing a folder that holds something else."""
+    if workdir.exists() and not (workdir / RUN_FILE).exists():
+        if any(not entry.name.startswith(".") for entry in workdir.iterdir()):
+            raise UserError(f"{workdir} holds files but no run. Choose another --workdir.")
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(workdir / LOCK_FILE).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise UserError(
+            f"Another run is training in {workdir}. Choose another --workdir."
+        ) from error
+    with lock:
+        yield
+
+
+def check_resumable(workdir: Path, record: Record) -> None:
+    stored = read_record(workdir)
+    before, now = flatten(stored.config), flatten(record.config)
+    free = FREE_ON_RESUME
+    if record.config.select_by != "last":
+        free = free - {"checkpoint_every"}  # it sets the candidates
+    differences = [
+        f"{key} was {before[key]!r} and is now {now[key]!r}"
+        for key in now
+        if key not in free and before[key] != now[key]
+    ]
+    if not differences:
+        differences = [
+            f"the {aspect} of the {role} data ({used['dataset']}) changed"
+            for role, used in record.data.items()
+            for aspect in used
+            if used[aspect] != stored.data[role][aspect]
+        ][:1]
+    if differences:
+        raise UserError(
+            f"Cannot resume {workdir}: {'; '.join(differences)}. "
+            "Undo that, or choose another --workdir."
+        )
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a backup.") from error

@@ -1,0 +1,1 @@
+"""Cartoon faces with exact AU labels, for the demo."""
