@@ -95,6 +95,6 @@ def _require_same_length(video: Path, coding: Coding) -> None:
     length = sequences.frames_in_video(video)
     if length is not None and sequences.differ_in_length(length, coding.frames[-1]):
         raise UserError(
-            f"{video}: has {length:,} frames for {coding.frames[-1]:,} labelled; it is cut short "
+            f"{video}: has {length:,} frames for {coding.frames[-1]:,} labelled; it is damaged "
             "or converted to another rate, so use the video as shipped"
         )

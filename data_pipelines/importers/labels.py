@@ -40,12 +40,13 @@ def number(cell: str) -> float:
 
 
 def frame_number(cell: str, place: str, first: int = 1) -> int:
+    frame = number(cell)  # R writes 100000 as 1e+05
     # 1,000 and 1.000 are a thousand to some and one to others.
-    if not re.fullmatch(r"[0-9]{1,9}([.,]0{1,2}|\.0{4,})?", cell):
+    if not frame.is_integer() or frame > 1e9 or re.search(r"[.,]000$", cell):
         raise UserError(f"{place}: frame '{cell}' is not a whole number; write it in plain digits")
-    if number(cell) < first:
+    if frame < first:
         raise UserError(f"{place}: frame {cell}, but frames count from {first}; renumber them")
-    return int(number(cell))
+    return int(frame)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -62,8 +62,8 @@ def frames_in_video(video: Path) -> int | None:
 
 
 def differ_in_length(video_frames: int, labelled_frames: int) -> bool:
-    """A frame or two at the end is normal. More means a cut copy or another frame rate."""
-    return abs(video_frames - labelled_frames) > max(2, 0.01 * labelled_frames)
+    """A frame or two at the end is normal. More means lost frames or another frame rate."""
+    return abs(video_frames - labelled_frames) > 2
 
 
 def join(

@@ -12,6 +12,7 @@ from data_pipelines.errors import UserError
 MAX_TABLE_BYTES = 500_000_000  # some five million rows; the largest FACS dataset has 200,000
 DELIMITERS = ",;\t| "
 HEADER_WITHIN_ROWS = 50
+SAVE_AS_UTF8 = "save it as UTF-8 text ('CSV UTF-8' in Excel)"
 
 
 class Row(NamedTuple):
@@ -27,17 +28,18 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise UserError(f"{path}: larger than {MAX_TABLE_BYTES // 10**6} MB; split it")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise UserError(
-            f"{path}, byte {error.start}: not UTF-8; save it as UTF-8 ('CSV UTF-8' in Excel)"
-        ) from None
+        raise UserError(f"{path}, byte {error.start}: not UTF-8; {SAVE_AS_UTF8}") from None
+    if "\0" in text:  # no file name can hold one
+        raise UserError(f"{path}: holds a NUL character; {SAVE_AS_UTF8}")
+    return text
 
 
 def filled_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     lines = enumerate(read_text(path).split("\n"), 1)
-    return [(number, line.strip()) for number, line in lines if line.strip()]
+    return [(number, line.strip()) for number, line in lines if line.strip(DELIMITERS)]
 
 
 def read_table(

@@ -21,6 +21,11 @@ class VideoFrame:
     decoded: av.VideoFrame
     pixel_aspect: float
 
+    @property
+    def damaged(self) -> bool:
+        """The decoder has covered up an error, and frames may be missing from here on."""
+        return self.decoded.is_corrupt
+
     def rgb(self) -> np.ndarray:
         """uint8 [height, width, 3] as a player shows it. Frames never asked for skip this cost."""
         image: np.ndarray = self.decoded.to_ndarray(format="rgb24")
@@ -33,9 +38,12 @@ def read_video(path: Path) -> Generator[VideoFrame, None, None]:
     """Stops with `Unreadable` at a frame that can't be decoded: later numbers would be wrong."""
     with _video_stream(path) as (container, stream):
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        # AVI stamps frames in the order in which they are stored, not that in which they are shown.
+        sorted_times = iter(frame_times(path).tolist() if container.format.name == "avi" else ())
         start = None
         for index, decoded in enumerate(container.decode(stream)):
-            time = index / _rate(stream) if decoded.pts is None else decoded.time
+            stamp = index / _rate(stream) if decoded.pts is None else decoded.time
+            time = next(sorted_times, stamp)
             start = time if start is None else start
             yield VideoFrame(index + 1, time - start, decoded, pixel_aspect)
 

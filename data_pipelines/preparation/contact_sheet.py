@@ -1,6 +1,7 @@
 """One picture of crops from across a dataset, each with its labels, to check both by eye."""
 
 import io
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from data_pipelines.storage.dataset import PreparedDataset
 
 CONTACT_SHEET_FILE = "contact_sheet.jpg"
 COLUMNS, ROWS = 8, 5
-TILE, CAPTION, GAP = 160, 32, 4
+TILE, CAPTION, GAP = 160, 46, 4
 
 
 def write_contact_sheet(dataset: PreparedDataset, path: Path) -> None:
@@ -35,14 +36,15 @@ def _tile(dataset: PreparedDataset, row: int) -> Image.Image:
     tile.paste(Image.open(io.BytesIO(dataset.jpeg(row))).resize((TILE, TILE)))
     frame = dataset.frames.iloc[row]
     name = (
-        frame.sequence if frame.subject in frame.sequence else f"{frame.subject} {frame.sequence}"
+        frame.sequence if frame.subject in frame.sequence else f"{frame.subject}/{frame.sequence}"
     )
-    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(11)
+    draw, font = ImageDraw.Draw(tile), ImageFont.load_default(12)
     title = f"{name} #{frame.frame}"[-60:]
     while font.getlength(title) > TILE:  # the end of a path says more than its start
         title = "..." + title[4:]
     draw.text((0, TILE + 2), title, "black", font)
-    draw.text((0, TILE + 16), _present_aus(dataset.aus, dataset.labels[row]), "darkred", font)
+    present = textwrap.fill(_present_aus(dataset.aus, dataset.labels[row]), 28, max_lines=2)
+    draw.multiline_text((0, TILE + 16), present, "darkred", font, spacing=2)
     return tile
 
 

@@ -60,6 +60,8 @@ def _video_loaders(path: Path, numbers: list[int]) -> Iterator[Loader]:
             for number in numbers:
                 while current is None or current.number < number:
                     current = next(video)
+                    if current.damaged:  # later labels could land on the wrong frames
+                        raise Unreadable(path)
                 yield current.rgb
                 done += 1
         except (StopIteration, FileNotFoundError):

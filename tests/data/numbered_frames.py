@@ -94,11 +94,13 @@ def write(path, content):
     return path
 
 
-def write_video(path, images, rate=20, milliseconds=None, rotation=0, pixel_aspect=1):
+def write_video(
+    path, images, rate=20, milliseconds=None, rotation=0, pixel_aspect=1, codec="mpeg4"
+):
     """With B-frames, so that frames are stored in another order than they are shown."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=rate, options={"bf": "2", "qmax": "3"})
+        stream = container.add_stream(codec, rate=rate, options={"bf": "2", "qmax": "3"})
         stream.height, stream.width = images[0].shape[:2]
         stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         if rotation:

@@ -71,6 +71,7 @@ def test_saved_forms_read_alike(text, tmp_path):
         ("AU12", "au01", "line 1: two columns hold AU01"),
         ("AU1,AU12", "brow,smile", "line 1: none of brow, smile names an AU"),
         ("subject", "person", "no header row found"),
+        ("b.jpg", "b\0.jpg", "holds a NUL"),
         (CLEAN, "", "no header row found"),
         (CLEAN, "path,subject,AU1\n", "no rows"),
         (CLEAN, "path,subject,frame\nv.mp4,a,0\n", "line 2: frame 0, but frames count from 1"),
@@ -128,7 +129,15 @@ def test_video_frames_in_any_order(tmp_path, prepare):
     write_video(tmp_path / "v.mp4", [numbered_frame(frame) for frame in range(1, 11)])
     write(tmp_path / "p.png", numbered_frame(77))
     write(tmp_path / "broken.mp4", b"not a video")
-    rows = ["v.mp4,9", "p.png,77", "v.mp4,1", "v.mp4,11", "v.mp4,4.0", "gone.mp4,1", "broken.mp4,1"]
+    rows = [
+        "v.mp4,9e+00",
+        "p.png,77",
+        "v.mp4,1",
+        "v.mp4,11",
+        "v.mp4,4.0",
+        "gone.mp4,1",
+        "broken.mp4,1",
+    ]
     text = "path,frame,subject,AU1\n" + "".join(f"{row},a,{k % 2}\n" for k, row in enumerate(rows))
     dataset = prepare("manifest", write(tmp_path / "labels.csv", text), "--aligned")
     assert [shown(dataset.jpeg(row))[0] for row in range(4)] == [9, 77, 1, 4]

@@ -89,6 +89,22 @@ def test_a_variable_frame_rate_keeps_its_times(suffix, tmp_path):
     assert 1000 * frame_times(video) == pytest.approx(milliseconds)
 
 
+def test_times_in_an_avi_run_forwards(tmp_path):
+    video = write_video(tmp_path / "a.avi", [SCENE] * 8, rate=10, codec="libx264")
+    assert [frame.seconds for frame in read_video(video)] == pytest.approx(np.arange(8) / 10)
+
+
+def test_frames_after_a_hole_in_a_video_are_not_given_wrong_numbers(tmp_path, prepare):
+    video = write_video(tmp_path / "a.avi", [numbered_frame(number) for number in range(1, 61)])
+    content = bytearray(video.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 4000] = bytes(4000)
+    dataset = prepare("media", write(video, bytes(content)), "--aligned", "--fps", 0)
+    assert set(dataset.left_out.reason) == {"unreadable"}
+    assert [shown(dataset.jpeg(row))[0] for row in dataset.frames.index] == list(
+        dataset.frames.frame
+    )
+
+
 @pytest.mark.parametrize("degrees", [90, 180, -90])
 def test_phone_rotation(degrees, tmp_path):
     # The display matrix says how far to turn the stored picture anticlockwise.
