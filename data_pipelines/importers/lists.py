@@ -40,9 +40,9 @@ def list_frames(files: Sequence[Path], images: Path, aus: tuple[int, ...]) -> Li
         raise UserError(f"{images}: not a folder; --images is where the listed paths start from")
     images = images.absolute()
     pairs = zip(files[::2], files[1::2], strict=True)
-    lists = {paths: list(_read_pair(paths, labels, len(aus))) for paths, labels in pairs}
-    dataset = _dataset_whose_folds_these_are(lists)
-    by_sequence = _by_sequence([entry for entries in lists.values() for entry in entries])
+    lists = [list(_read_pair(paths, labels, len(aus))) for paths, labels in pairs]
+    dataset = _dataset_whose_folds_these_are({entries[0].source: entries for entries in lists})
+    by_sequence = _by_sequence([entry for entries in lists for entry in entries])
     # Both peers name DISFA's first frame 0. Stored frames count from 1.
     shift = int(dataset == "DISFA" or any(0 in entries for entries in by_sequence.values()))
 

@@ -27,7 +27,10 @@ def loaders(pictures: Iterable[Picture]) -> Iterator[Loader]:
     """One loader per picture. Only what must happen in order happens here, not in the loader."""
     for (path, in_video, in_zip), group in itertools.groupby(pictures, _container):
         if in_video:
-            yield from _video_loaders(Path(path), [picture.video_frame or 0 for picture in group])
+            numbers = np.array([picture.video_frame for picture in group])
+            # A video with frames in two splits is read again from its start for the second.
+            for rising in np.split(numbers, np.flatnonzero(np.diff(numbers) < 0) + 1):
+                yield from _video_loaders(Path(path), rising.tolist())
         elif in_zip:
             yield from _zip_loaders(Path(path), [picture.member for picture in group])
         else:

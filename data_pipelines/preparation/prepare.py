@@ -99,7 +99,11 @@ def _already_done(folder: Path, fingerprint: str, overwrite: bool) -> bool:
 
 def _is_ours(name: str) -> bool:
     ours = (SUMMARY_FILE, ARRAYS_FILE, LEFT_OUT_FILE, CONTACT_SHEET_FILE)
-    return name in ours or tfds_format.is_tfds_file(name) or name == ".DS_Store"
+    return (
+        name in ours
+        or tfds_format.is_tfds_file(name)
+        or name.startswith((".DS_Store", ".partial-"))
+    )
 
 
 def _write_shards(
@@ -143,6 +147,9 @@ def _describe(
             f"no frame could be kept ({reasons_text(left_out)}); check the files, starting with "
             f"{left_out.path[0]}"
         )
+    plan = shards.drop_empty_splits(folder, plan, kept)
+    places = outcomes["place"][kept]
+    places[:, 0] = np.searchsorted([shard.number for shard in plan], places[:, 0])
     shard_lengths: dict[str, list[int]] = {}
     for shard in plan:
         shard_lengths.setdefault(shard.split, []).append(int(kept[shard.rows].sum()))
@@ -158,7 +165,7 @@ def _describe(
         published_split=listing.published_split,
     )
     frames = shards.kept_table(listing, outcomes)
-    index = Index(summary, frames, listing.labels[kept], outcomes["place"][kept], left_out)
+    index = Index(summary, frames, listing.labels[kept], places, left_out)
     write_index(folder, index)
     write_csv(left_out, folder / LEFT_OUT_FILE)
     write_contact_sheet(PreparedDataset(folder.name, folder), folder / CONTACT_SHEET_FILE)

@@ -84,6 +84,15 @@ def write_shard(
     return outcomes
 
 
+def drop_empty_splits(folder: Path, plan: list[Shard], kept: np.ndarray) -> list[Shard]:
+    """Delete the shards of splits that kept no frame, since TFDS can't read such a dataset."""
+    filled = {shard.split for shard in plan if kept[shard.rows].any()}
+    for shard in plan:
+        if shard.split not in filled:
+            (folder / shard.name).unlink()
+    return [shard for shard in plan if shard.split in filled]
+
+
 def kept_table(listing: Listing, outcomes: np.ndarray) -> pd.DataFrame:
     kept = outcomes["reason"] == KEPT
     frames = [listing.frames[row] for row in np.flatnonzero(kept)]

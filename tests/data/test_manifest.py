@@ -146,6 +146,13 @@ def test_video_frames_in_any_order(tmp_path, prepare):
     assert list(dataset.left_out.reason) == ["image missing", "image missing", "unreadable"]
 
 
+def test_one_video_with_subjects_in_two_splits(tmp_path, prepare):
+    write_video(tmp_path / "v.mp4", [numbered_frame(frame) for frame in range(1, 5)])
+    text = "path,frame,subject,split\nv.mp4,1,a,train\nv.mp4,2,a,train\nv.mp4,4,b,test\n"
+    dataset = prepare("manifest", write(tmp_path / "labels.csv", text), "--aligned")
+    assert [shown(dataset.jpeg(row))[0] for row in range(3)] == [1, 2, 4]
+
+
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(
     subjects=st.lists(st.text("aé0 ,;\t'\"=", min_size=1).map(str.strip).filter(bool), min_size=1),

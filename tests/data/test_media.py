@@ -36,6 +36,14 @@ def test_exif_orientation(orientation, suffix, tmp_path):
     assert np.abs(read_photo(tmp_path / f"a.{suffix}").astype(int) - SCENE).mean() < 4
 
 
+def test_an_exif_tag_of_the_wrong_type_does_no_harm(tmp_path):
+    orientation, text_for_a_resolution = (0x0112, 3, 1, b"\6\0"), (0x011A, 2, 3, b"72")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (orientation, text_for_a_resolution))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    Image.fromarray(STORED[6]).save(tmp_path / "a.jpg", exif=exif)
+    assert np.abs(read_photo(tmp_path / "a.jpg").astype(int) - SCENE).mean() < 4
+
+
 def test_every_colour_mode_gives_the_crop_of_its_rgb_equal(tmp_path, prepare, face_models):
     rgb, grey = Image.fromarray(SCENE), SCENE[..., 1]
     palette = rgb.quantize()

@@ -96,6 +96,13 @@ def test_tfds_reads_what_the_index_says(manifest, prepare, face_models):
         assert example["subject"].decode() == dataset.frames.subject[row]
 
 
+def test_a_split_that_kept_nothing_is_not_stored(manifest, prepare):
+    (manifest.parent / "1.png").unlink()
+    dataset = prepare("manifest", manifest, "--aligned")
+    assert list(tfds.builder_from_directory(str(dataset.folder)).info.splits) == ["train"]
+    assert [shown(dataset.jpeg(row))[0] for row in dataset.frames.index] == [2, 3, 4]
+
+
 def test_opening_imports_no_heavy_library(dataset, data_dir):
     script = (
         "import pathlib, sys; from data_pipelines.storage.dataset import open_dataset;"
