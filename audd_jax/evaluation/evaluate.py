@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audd_jax.compilation_cache import use_compilation_cache
+from audd_jax.startup import tune_process
 from audd_jax.evaluation.health import collapse_warning
 from audd_jax.evaluation.metrics import always_present_f1, f1_scores
 from audd_jax.evaluation.protocol import default_split
@@ -33,7 +33,7 @@ def evaluate(
     data_dir: Path | None = None,
 ) -> Result:
     """By default on the target's test split, or the source's if the target has no labels."""
-    use_compilation_cache()
+    tune_process()
     record = read_record(workdir)
     config = record.config
     frames, split = held_out_frames(workdir, record, dataset_name, split, data_dir)

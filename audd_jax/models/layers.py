@@ -89,18 +89,6 @@ def _scale_and_shift(x: Maps, gain: Array, shift: Array) -> Maps:
     return (x * gain[:, None, None] + shift[:, None, None]).astype(x.dtype)
 
 
-def max_pool(x: Maps, *, pad_before: bool) -> Maps:
-    """3x3, stride 2, as maxima of slices: the gradient of `reduce_window` is a slow scatter."""
-    for axis in (1, 2):
-        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
-        even, odd = jnp.unstack(pairs, axis=axis + 1)
-        shift = [(0, 0, 0)] * x.ndim
-        shift[axis] = (1, -1, 0) if pad_before else (-1, 1, 0)
-        third = jax.lax.pad(odd if pad_before else even, jnp.array(-jnp.inf, x.dtype), shift)
-        x = jnp.maximum(jnp.maximum(even, odd), third)
-    return x
-
-
 def call_traced_once(layer: nn.Module, x: Array, *static: Any) -> Array:
     """`layer(x, *static)`, sharing one trace among equal layers, which shortens start-up."""
     if layer.is_initializing():

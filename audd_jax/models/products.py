@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from audd_jax.models.numerics import Numerics
+from audd_jax.models.winograd import convolve_3x3
 
 Maps = Float[Array, "batch height width channels"]
 Padding = tuple[int, int]  # before and after, along both height and width
@@ -53,6 +54,8 @@ def convolve(
 ) -> Maps:
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
+    if numerics.platform == "cpu" and (len(kernel), stride, padding) == (3, 1, (1, 1)):
+        return convolve_3x3(x, kernel)
     # Where results stay float32 (the CPU), bf16 convolutions are no faster than float32 ones.
     return lax.conv_general_dilated(
         x.astype(numerics.results),

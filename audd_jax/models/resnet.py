@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import flax.linen as nn
 
-from audd_jax.models.layers import Conv, FrozenBatchNorm, GroupNorm, call_traced_once, max_pool
+from audd_jax.models.layers import Conv, FrozenBatchNorm, GroupNorm, call_traced_once
 from audd_jax.models.numerics import Numerics
+from audd_jax.models.pooling import max_pool
 from audd_jax.models.products import Maps
 
 
@@ -77,7 +78,7 @@ class Stage(nn.Module):
         if self.position == 0:
             x = ConvNorm(self.family, self.numerics, self.stem_width, 7, 2, name="stem")(x)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
-            x = nn.relu(max_pool(x, pad_before=not self.family.standardised))
+            x = nn.relu(max_pool(x, 0 if self.family.standardised else 1))
         width = self.stem_width * 2**self.position
         for index in range(self.depth):
             stride = 2 if self.position > 0 and index == 0 else 1

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from audd_jax.compilation_cache import use_compilation_cache
+from audd_jax.startup import tune_process
 from audd_jax.evaluation.protocol import Protocol, plan_protocol
 from audd_jax.methods import RECIPES
 from audd_jax.settings.loading import override
@@ -22,8 +22,8 @@ from audd_jax.workdir.record import Record, check_resumable, claimed, write_reco
 
 
 def train(config: ConfigDict, workdir: Path) -> None:
+    tune_process()
     check_config(config)
-    use_compilation_cache()
     recipe = RECIPES[config.method]
     protocol = plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
     config = _resolved(config, protocol)
