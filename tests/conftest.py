@@ -13,3 +13,36 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 @pytest.fixture(scope="session")
 def face_models():
     os.environ["AUDD_FACE_MODELS"] = str(needs.shared("face-models"))
+
+
+@pytest.fixture(scope="session")
+def manifests(tmp_path_factory):
+    """`left` and `right`: 40 drawn people with 3 pictures each, and their labels.csv."""
+    from data_pipelines.drawn.datasets import DOMAINS, draw_manifest
+
+    return {
+        name: draw_manifest(domain, tmp_path_factory.mktemp(name), frames=3)
+        for name, domain in zip(("left", "right"), DOMAINS.values(), strict=True)
+    }
+
+
+@pytest.fixture(scope="session")
+def data_dir(manifests, tmp_path_factory):
+    from data_pipelines.importers.manifest import list_frames
+    from data_pipelines.preparation.prepare import prepare
+
+    folder = tmp_path_factory.mktemp("data")
+    for name, manifest in manifests.items():
+        prepare(list_frames(manifest), folder, name, aligned=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_run(data_dir, tmp_path_factory):
+    """A finished AUDD workdir. Copy it before changing it."""
+    from audd_jax.training.run import train
+    from tests.tiny import tiny_config
+
+    workdir = tmp_path_factory.mktemp("tiny_run")
+    train(tiny_config(data_dir=data_dir), workdir)
+    return workdir
