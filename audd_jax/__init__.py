@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from audd_jax.inference.predictor import load
     from audd_jax.weights.pretrained import pretrained
 
-__all__ = ["pretrained"]
-_HOMES = {"pretrained": "audd_jax.weights.pretrained"}
+__all__ = ["load", "pretrained"]
+_HOMES = {"load": "audd_jax.inference.predictor", "pretrained": "audd_jax.weights.pretrained"}
 
 
 def __getattr__(name: str) -> Any:

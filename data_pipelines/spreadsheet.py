@@ -1,5 +1,6 @@
 """CSV files that are safe to open in a spreadsheet."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -11,12 +12,23 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write atomically. Text that a spreadsheet would run as a formula gets a leading `'`."""
+    write_csv_parts([table], path)
+
+
+def write_csv_parts(tables: Iterable[pd.DataFrame], path: Path) -> None:
+    """As one file, holding one table in memory at a time."""
+    with atomic_path(path) as partial:
+        for index, table in enumerate(tables):
+            _safe(table).to_csv(
+                partial, mode="a", header=index == 0, index=False, errors="backslashreplace"
+            )
+
+
+def _safe(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
         safe[column] = table[column].map(_as_text)
-    safe = safe.rename(columns=_as_text)
-    with atomic_path(path) as partial:
-        safe.to_csv(partial, index=False, errors="backslashreplace")
+    return safe.rename(columns=_as_text)
 
 
 def _as_text(cell: object) -> object:

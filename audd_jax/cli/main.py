@@ -17,6 +17,9 @@ COMMANDS = {
     "inspect": "show what a prepared dataset holds",
     "train": "train a model, or resume its training",
     "eval": "print a trained model's F1 table",
+    "report": "write an HTML page of curves, scores and figures for one run or several",
+    "predict": "code the AUs in photos and videos, frame by frame, into a CSV",
+    "export": "write a trained model as a folder to share, and as ONNX",
     "convert": "convert timm weights into Flax",
 }
 

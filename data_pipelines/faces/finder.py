@@ -24,10 +24,10 @@ class FaceFinder:
         self.detector = FaceDetector()
         self.fitter = MeshFitter()
 
-    def all_faces(self, image: np.ndarray) -> list[Face]:
-        """The faces of every size."""
+    def all_faces(self, image: np.ndarray, sides: list[int] | None = None) -> list[Face]:
+        """The faces of every size, or those that show at these `search_sides`."""
         faces: list[Face] = []
-        for side in search_sides(image):
+        for side in sides or search_sides(image):
             known = [face.detection for face in faces]
             faces += self._confirmed(image, side, known)
         return faces

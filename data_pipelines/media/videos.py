@@ -12,6 +12,7 @@ import numpy as np
 from data_pipelines.media.errors import MAX_PIXELS, TooLarge, Unreadable
 
 ASSUMED_RATE = 25  # FFmpeg's own guess for a stream that states none
+MISSING_SECONDS = 0.25  # by which a whole file may fall short of its stated duration
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,24 @@ def frame_times(path: Path) -> np.ndarray:
             return np.arange(len(stamps)) / _rate(stream)
         ticks = np.sort(np.array(stamps))
         return (ticks - ticks[0]) * float(stream.time_base)
+
+
+def check_whole(path: Path) -> None:
+    """Refuse a file that ends before its header says. Cut between two frames, it decodes well."""
+    with _video_stream(path) as (container, stream):
+        if container.format.name == "avi":  # FFmpeg scales an AVI's duration to what is left of it
+            stated = stream.frames * float(stream.time_base or 0)
+        elif container.format.name.startswith(("matroska", "mov")):
+            stated = (container.duration or 0) / av.time_base
+        else:  # other durations are guesses
+            return
+        ends = (
+            float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
+            for packet in container.demux()  # sound may go on for longer than the picture
+            if packet.size and packet.time_base
+        )
+        if (found := max(ends, default=0)) < stated - MISSING_SECONDS - 1 / _rate(stream):
+            raise Unreadable(f"{path}: cut short, at {found:.1f} s of {stated:.1f}; copy it again")
 
 
 def _rate(stream: av.VideoStream) -> float:

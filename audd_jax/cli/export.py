@@ -1,0 +1,23 @@
+"""`audd export`"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="WORKDIR", help="a run made by `audd train`")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--onnx", action="store_true", help="also write model.onnx (needs the onnx extra)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from audd_jax.inference.export import export
+    from audd_jax.startup import tune_process
+
+    tune_process()
+    difference = export(args.model, args.out, onnx=args.onnx)
+    print(f"Wrote {args.out}: {', '.join(sorted(path.name for path in args.out.iterdir()))}")
+    if difference is not None:
+        print(f"onnxruntime and JAX differ by at most {difference:.1g} on trial pictures.")

@@ -1,0 +1,1 @@
+"""A trained model on a lab's own photos and videos, and its export."""

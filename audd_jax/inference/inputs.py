@@ -1,0 +1,111 @@
+"""What a user names (files, folders, arrays) as a list of photos and videos."""
+
+import os
+import re
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipelines.errors import UserError
+from data_pipelines.importers.listing import printable
+from data_pipelines.media.errors import MAX_PIXELS, TooLarge, Unreadable
+from data_pipelines.media.kinds import files_under, is_photo, is_video
+from data_pipelines.media.photos import read_photo
+from data_pipelines.media.videos import check_whole, frame_times, read_video
+
+Source = str | os.PathLike[str] | np.ndarray
+# A second run over a folder must not code the first one's pictures.
+OUR_OWN_OUTPUT = re.compile(r"\.(overlay\.(mp4|jpg)|timeline-\d+\.png)$")
+
+
+class Frame(NamedTuple):
+    number: int  # from 1
+    seconds: float  # from 0
+    image: np.ndarray  # upright uint8 RGB
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    name: str
+    is_video: bool
+    frames: Callable[[], Generator[Frame, None, None]]
+    count_frames: Callable[[], int] = lambda: 1
+    path: Path | None = None
+
+
+def list_inputs(sources: Iterable[Source], fps: float = 30.0) -> tuple[list[Input], list[str]]:
+    """The inputs in the order given, and the files in folders that are neither photo nor video."""
+    inputs: dict[object, Input] = {}
+    ignored = []
+    for position, source in enumerate(sources):
+        if isinstance(source, np.ndarray):
+            inputs[position] = _from_array(source, f"array {position}", fps)
+            continue
+        given = Path(source).expanduser()
+        paths = [given]
+        if given.is_dir():
+            found = [path for path in files_under(given) if not OUR_OWN_OUTPUT.search(path.name)]
+            paths = [path for path in found if is_photo(path) or is_video(path)]
+            ignored += [printable(str(path)) for path in sorted(set(found) - set(paths))]
+            if not paths:
+                raise UserError(f"{given}: no photos or videos here; name a folder that holds some")
+        for path in paths:
+            inputs.setdefault(os.path.realpath(path), _from_file(path))  # named twice, coded once
+    return list(inputs.values()), ignored
+
+
+def _from_file(path: Path) -> Input:
+    name = printable(str(path))
+    if is_video(path):
+        return Input(name, True, partial(_video_frames, path), lambda: len(frame_times(path)), path)
+    return Input(name, False, partial(_photo_frames, path), path=path)
+
+
+def _photo_frames(path: Path) -> Generator[Frame, None, None]:
+    if not is_photo(path) and path.exists():
+        raise Unreadable(f"{path}: not named as a photo or a video; give it its usual suffix")
+    yield Frame(1, 0.0, read_photo(path))
+
+
+def _video_frames(path: Path) -> Generator[Frame, None, None]:
+    frame = None
+    with closing(read_video(path)) as video:
+        for frame in video:
+            # The decoder has made up pixels here, and may go on to drop frames.
+            if frame.damaged:
+                raise Unreadable(f"{path}: damaged at frame {frame.number}; copy it again")
+            yield Frame(frame.number, frame.seconds, frame.rgb())
+    if frame is None:
+        raise Unreadable(f"{path}: holds no frame that can be decoded; copy it again")
+    check_whole(path)
+
+
+def _from_array(array: np.ndarray, name: str, fps: float) -> Input:
+    if array.ndim == 2:
+        array = np.broadcast_to(array[..., None], (*array.shape, 3))
+    if (
+        array.dtype != np.uint8
+        or array.ndim not in (3, 4)
+        or array.shape[-1] != 3
+        or not array.size
+    ):
+        raise UserError(
+            f"{name} is {array.dtype} {array.shape}; give uint8 RGB as [height, width, 3], "
+            "or [frames, height, width, 3] for a video"
+        )
+    if array.shape[-3] * array.shape[-2] > MAX_PIXELS:
+        raise TooLarge(name)
+    if not fps > 0:
+        raise UserError(f"fps is {fps}; give the frames a second of {name}, above 0")
+    images = array if array.ndim == 4 else array[None]
+
+    def frames() -> Generator[Frame, None, None]:
+        for index, image in enumerate(images):
+            yield Frame(index + 1, index / fps, np.ascontiguousarray(image))
+
+    return Input(name, array.ndim == 4, frames, lambda: len(images))

@@ -1,0 +1,64 @@
+"""The README of an exported model, in the form that the Hugging Face Hub shows."""
+
+import re
+from typing import Any
+
+from audd_jax.inference.au_names import described
+
+_ROLES = {
+    "labelled": "With labels",
+    "unlabelled": "Without labels",
+    "selection": "To choose a step",
+}
+
+
+def model_card(description: dict[str, Any], *, onnx: bool) -> str:
+    """From the export's `config.json` alone, so that it can tell nothing that is not in there."""
+    config = description["config"]
+    data = [
+        f"| {_text(used['dataset'])} | {_role(role)} | {used['subject_count']:,} "
+        f"| {used['frames']:,} |"
+        for role, used in description["data"].items()
+    ]
+    outputs = [
+        f"| {described(au)} | {threshold:g} |"
+        for au, threshold in zip(description["aus"], description["thresholds"], strict=True)
+    ]
+    start = "another audd-jax model" if config.get("init_from") else "random weights"
+    if config["pretrained"] and not config.get("init_from"):
+        start = f"pretrained weights ({_text(config['pretrained'])})"
+    lines = [
+        "---\nlibrary_name: audd-jax\npipeline_tag: image-classification\n"
+        "tags: [jax, facial-action-units]\n---\n",
+        "# Facial Action Unit detector\n",
+        f"A {config['model.trunk']} and transformer hybrid on {config['model.image_size']} px "
+        f"faces, trained by the method {_text(config['method'])} for {description['step']:,} steps "
+        f"from {start}. Its faces are aligned as {_text(description['alignment'])}.\n",
+        "```\naudd predict THIS_FOLDER video.mp4 --out aus.csv\n```\n",
+        "## Training data\n\n| Dataset | Use | Subjects | Frames |\n|---|---|---|---|",
+        *data,
+        "\nThe terms of these datasets may restrict sharing or using this model.\n",
+        "## Outputs\n\n| Action Unit | Present from a probability of |\n|---|---|",
+        *outputs,
+    ]
+    if onnx:
+        lines.append(
+            "\n`model.onnx` maps `crops`, aligned uint8 RGB of [batch, 256, 256, 3], to "
+            "`probabilities` in this order."
+        )
+    lines.append(
+        "\n## Limits\n\nThe outputs say whether a movement is present, not its intensity and not "
+        "an emotion. Accuracy falls on cameras, poses and people unlike the training data: check "
+        "it on labelled frames of your own."
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _role(role: str) -> str:
+    kind, _, earlier = role.partition(" ")
+    return _ROLES.get(kind, _text(kind)) + (", by an earlier model" if earlier else "")
+
+
+def _text(words: str) -> str:
+    """As character references, which neither Markdown nor HTML reads as markup."""
+    return re.sub(r"[^\w .,-]|(?<![^\W_])_|_(?![^\W_])", lambda mark: f"&#{ord(mark[0])};", words)

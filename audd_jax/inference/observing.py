@@ -1,0 +1,119 @@
+"""Inputs to numbered, aligned faces, on several threads: the face networks release the lock."""
+
+import itertools
+import os
+import queue
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import NoReturn, TypeVar
+
+import cv2
+
+from audd_jax.inference.following import Follower, Scene, stretches
+from audd_jax.inference.identities import Identities
+from audd_jax.inference.inputs import Frame, Input
+from audd_jax.inference.sightings import Observation, sight_given_crop
+
+MOST_THREADS = 4  # each holds a stretch of frames in memory
+Item = TypeVar("Item")
+Job = Callable[[], list[Scene]]
+# If an input fails, its iterator gives the frames before the fault and then raises.
+Observed = Generator[tuple[Input, Iterator[Observation]], None, None]
+
+
+class Observer:
+    def __init__(self, crop_side: int) -> None:
+        self._threads = min(os.cpu_count() or 1, MOST_THREADS)
+        self._followers: queue.SimpleQueue[Follower] = queue.SimpleQueue()
+        for _ in range(self._threads + 1):  # the calling thread needs one for the seams
+            self._followers.put(Follower(crop_side))
+
+    def __call__(self, inputs: Iterable[Input]) -> Observed:
+        with closing(self._started(self._jobs(inputs))) as started:
+            for source, parts in itertools.groupby(started, lambda pair: pair[0]):
+                yield source, self._observations(future.result() for _, future in parts)
+
+    def _jobs(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Job]]:
+        for source in inputs:
+            if not source.is_video:
+                yield source, partial(self._follow, source.frames())  # decoded on the thread
+                continue
+            failures: list[Exception] = []
+            for stretch in stretches(_until_failure(source.frames(), failures)):
+                yield source, partial(self._follow, stretch)
+            if failures:
+                yield source, partial(_raise, failures[0])
+
+    def _started(
+        self, jobs: Iterable[tuple[Input, Job]]
+    ) -> Generator[tuple[Input, Future[list[Scene]]], None, None]:
+        opencv_threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)  # its own threads would compete with ours
+        pool = ThreadPoolExecutor(self._threads)
+        pending: deque[tuple[Input, Future[list[Scene]]]] = deque()
+        try:
+            for source, job in jobs:
+                pending.append((source, pool.submit(job)))
+                if len(pending) > self._threads:
+                    yield pending.popleft()
+            while pending:
+                yield pending.popleft()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            cv2.setNumThreads(opencv_threads)
+
+    def _follow(self, stretch: Iterable[Frame]) -> list[Scene]:
+        with self._follower() as follower:
+            return follower.through(stretch)
+
+    def _observations(self, parts: Iterator[list[Scene]]) -> Iterator[Observation]:
+        failures: list[Exception] = []
+        identities = Identities()
+        for (number, seconds, _), faces in self._joined(_until_failure(parts, failures)):
+            numbered = identities.assign([face.sighting for face in faces], seconds)
+            yield Observation(number, seconds, numbered)
+        if failures:
+            raise failures[0]
+
+    def _joined(self, parts: Iterable[list[Scene]]) -> Iterator[Scene]:
+        earlier: list[Scene] = []
+        for later in parts:
+            with self._follower() as follower:
+                follower.join(earlier, later)
+            yield from earlier
+            earlier = later
+        yield from earlier
+
+    @contextmanager
+    def _follower(self) -> Iterator[Follower]:
+        follower = self._followers.get()
+        try:
+            yield follower
+        finally:
+            self._followers.put(follower)
+
+
+def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:
+    """For pictures that each are one aligned face already."""
+
+    def observation(frame: Frame) -> Observation:
+        face = sight_given_crop(frame.image, crop_side)
+        return Observation(frame.number, frame.seconds, {0: face})
+
+    for source in inputs:
+        yield source, map(observation, source.frames())
+
+
+def _until_failure(items: Iterator[Item], failures: list[Exception]) -> Iterator[Item]:
+    """Holds an error back, so that the frames before it are still finished."""
+    try:
+        yield from items
+    except Exception as error:
+        failures.append(error)
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error

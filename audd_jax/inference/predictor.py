@@ -1,0 +1,150 @@
+"""`audd_jax.load`: a trained model that codes photos, videos and arrays."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from audd_jax.inference.crops import CropQueue, crop_probabilities
+from audd_jax.inference.inputs import Input, Source, list_inputs
+from audd_jax.inference.observing import Observed, Observer, observe_given_crops
+from audd_jax.inference.sightings import Observation
+from audd_jax.inference.table import Rows
+from audd_jax.models.numerics import PRECISIONS, choose_numerics
+from audd_jax.workdir.exported import open_model
+from audd_jax.workdir.trained_model import TrainedModel
+from data_pipelines.aus import au_name
+from data_pipelines.batches import framed_size
+from data_pipelines.errors import UserError
+from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
+
+
+class Outcome(NamedTuple):
+    input: Input
+    table: pd.DataFrame  # with an error, the rows before it
+    error: Exception | None
+
+
+def load(model: str | os.PathLike[str], precision: str = "float32") -> "Predictor":
+    """From a workdir, a folder made by `audd export`, or a Hugging Face name (`owner/name`).
+
+    float32 gives the same figures on every machine; "auto" takes bfloat16 where that is faster.
+    """
+    if precision not in PRECISIONS:
+        raise UserError(f"precision is {precision!r}; it must be one of {', '.join(PRECISIONS)}.")
+    trained = open_model(model)
+    detector = trained.detector.clone(numerics=choose_numerics(precision))
+    return Predictor(replace(trained, detector=detector))
+
+
+class Predictor:
+    """`apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus]."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self.aus = tuple(map(au_name, model.record.config.aus))
+        self.thresholds = model.thresholds
+        self.alignment = model.record.alignment
+        # On one device: left on all of them, each would compute the same batch.
+        self.params = jax.device_put(model.params, jax.local_devices()[0])
+        self.apply = partial(crop_probabilities, model.detector)
+        self._detector = model.detector
+        self._crop_side = framed_size(model.detector.architecture.image_size)
+
+    def predict(
+        self,
+        inputs: Source | Iterable[Source],
+        *,
+        fps: float = 30.0,
+        aligned: bool = False,
+        skip_broken: bool = False,
+    ) -> pd.DataFrame:
+        """The table of `audd predict` for files, folders and uint8 RGB arrays.
+
+        An array of [frames, height, width, 3] is a video at `fps`. A broken file raises, or with
+        `skip_broken` is listed in the table's `attrs["broken"]`.
+        """
+        sources = [inputs] if isinstance(inputs, str | os.PathLike | np.ndarray) else inputs
+        tables, broken = [], {}
+        with closing(self.outcomes(list_inputs(sources, fps)[0], aligned=aligned)) as outcomes:
+            for source, table, error in outcomes:
+                if error and not (skip_broken and isinstance(error, UserError | OSError)):
+                    raise error
+                broken |= {source.name: str(error)} if error else {}
+                tables.append(table)
+        table = pd.concat(tables or [self._table("", Rows(), None)], ignore_index=True)
+        table.attrs["broken"] = broken
+        return table
+
+    __call__ = predict
+
+    def outcomes(
+        self, inputs: list[Input], *, aligned: bool = False
+    ) -> Generator[Outcome, None, None]:
+        """Each input's result in turn, so that a caller need not hold them all."""
+        crops = CropQueue(self._detector, self.params)
+        unscored: list[tuple[Input, Rows, Exception | None]] = []
+        with (
+            closing(self._observe(aligned)(inputs)) as observed,
+            tqdm(total=len(inputs), unit="file", delay=2, leave=False) as progress,
+        ):
+            for source, observations in observed:
+                rows = Rows()
+                unscored.append((source, rows, _gather(source, observations, rows, crops)))
+                progress.update()
+                # Photos wait for each other, to share a batch.
+                if source.is_video or len(unscored) == crops.batch_size or source is inputs[-1]:
+                    ends = np.cumsum([rows.faces for _, rows, _ in unscored])
+                    shares = np.split(crops.drain(), ends[:-1])
+                    for (done, rows, error), scores in zip(unscored, shares, strict=True):
+                        yield Outcome(done, self._table(done.name, rows, scores), error)
+                    unscored = []
+
+    def _table(self, name: str, rows: Rows, scores: np.ndarray | None) -> pd.DataFrame:
+        scores = np.empty((0, len(self.aus))) if scores is None else scores
+        return rows.table(name, scores, self.aus, self.thresholds)
+
+    def _observe(self, aligned: bool) -> Callable[[list[Input]], Observed]:
+        if self.alignment not in (ALIGNMENT, AS_GIVEN):
+            raise UserError(f"This model's alignment, {self.alignment}, is new. Upgrade audd-jax.")
+        if aligned and self.alignment != AS_GIVEN:
+            raise UserError(
+                "This model was trained on faces that audd aligned, so crops from other tools are "
+                "aligned again too. Leave out --aligned."
+            )
+        if not aligned and self.alignment == AS_GIVEN:
+            raise UserError(
+                "This model was trained on crops prepared with --aligned, so it can't align whole "
+                "frames. Give it crops made the same way and add --aligned, or prepare its data "
+                "without --aligned and train again."
+            )
+        return partial(observe_given_crops, self._crop_side) if aligned else self._observer
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self._crop_side)
+
+
+def _gather(
+    source: Input, observations: Iterator[Observation], rows: Rows, crops: CropQueue
+) -> Exception | None:
+    """Queue an input's faces. Its own failure is returned; one of the model's stops everything."""
+    with tqdm(desc=source.name, unit="frame", delay=2, leave=False) as progress:
+        while True:
+            try:
+                seen = next(observations)
+                progress.total = progress.total or source.count_frames()
+            except StopIteration:
+                return None
+            except Exception as error:
+                return error
+            rows.add(seen)
+            for face in seen.faces.values():
+                crops.add(face.crop)
+            progress.update()

@@ -1,0 +1,51 @@
+"""What is kept of a face once its frame has been let go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipelines.batches import shrink
+from data_pipelines.faces.alignment import (
+    LEFT_EYE_CORNERS,
+    RIGHT_EYE_CORNERS,
+    align,
+    resize_given_crop,
+)
+
+PROFILE_DEGREES = 45
+TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
+
+
+class Sighting(NamedTuple):
+    box: np.ndarray  # left, top, width, height in the upright frame
+    confidence: float
+    yaw: float  # degrees, positive towards the picture's left
+    crop: np.ndarray  # aligned, at the size that the model takes
+
+    @property
+    def profile(self) -> bool:
+        return abs(self.yaw) > PROFILE_DEGREES
+
+    @property
+    def tiny(self) -> bool:
+        return bool(self.box[2:].min() < TINY_PIXELS)
+
+
+class Observation(NamedTuple):
+    number: int
+    seconds: float
+    faces: dict[int, Sighting]  # by face_id
+
+
+def sight(image: np.ndarray, mesh: np.ndarray, confidence: float, side: int) -> Sighting:
+    low, high = mesh[:, :2].min(0), mesh[:, :2].max(0)
+    eye_line = mesh[RIGHT_EYE_CORNERS].mean(0) - mesh[LEFT_EYE_CORNERS].mean(0)
+    yaw = -np.degrees(np.arctan2(eye_line[2], np.hypot(*eye_line[:2])))
+    crop = shrink(align(image, mesh)[0], side)
+    return Sighting(np.concatenate([low, high - low]), confidence, float(yaw), crop)
+
+
+def sight_given_crop(image: np.ndarray, side: int) -> Sighting:
+    """The whole picture is the face, so nothing is known of its pose."""
+    box = np.array([0, 0, *image.shape[1::-1]], float)
+    return Sighting(box, 1.0, np.nan, shrink(resize_given_crop(image), side))
