@@ -26,6 +26,7 @@ def defaults() -> ConfigDict:
 
     config.model = ConfigDict(asdict(BASE))
     config.pretrained = "vit_base_r50_s16_224.orig_in21k"
+    config.init_from = ""  # a workdir, an export or a hub name; takes the place of `pretrained`
 
     config.audd = ConfigDict()
     config.audd.reversal = 0.25

@@ -15,6 +15,7 @@ from audd_jax.settings.loading import override
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
 from audd_jax.training.validity import check_config
+from audd_jax.training.warm_start import open_parent, require_source, with_ancestry
 from audd_jax.weights.files import read_weights
 from audd_jax.workdir.checkpoints import Checkpoints, has_checkpoints
 from audd_jax.workdir.logs import Logs
@@ -25,6 +26,8 @@ def train(config: ConfigDict, workdir: Path) -> None:
     tune_process()
     check_config(config)
     recipe = RECIPES[config.method]
+    if recipe.adapts:
+        require_source(config)
     protocol = plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
     config = _resolved(config, protocol)
     record = Record(config, protocol.labelled.dataset.alignment, protocol.describe())
@@ -32,13 +35,15 @@ def train(config: ConfigDict, workdir: Path) -> None:
     with claimed(workdir):
         # A run that saved nothing has nothing to lose, so it may restart with other settings.
         resuming = has_checkpoints(workdir)
+        parent = open_parent(record) if config.init_from and not resuming else None
         if resuming:
             check_resumable(workdir, record)
         else:
-            weights = read_weights(config.pretrained) if config.pretrained else None
-            state = trainer.initial_state(weights)
+            weights = read_weights(config.pretrained) if config.pretrained and not parent else None
+            state = trainer.initial_state(weights, parent)
             del weights
-        write_record(workdir, record, protocol.seen())
+        write_record(workdir, *with_ancestry(record, protocol.seen(), parent, workdir))
+        del parent
         with Checkpoints(workdir) as checkpoints:
             start = checkpoints.latest or 0
             if start == config.steps:

@@ -13,10 +13,11 @@ from audd_jax.methods.interface import MODEL, State
 from audd_jax.models.hybrid import initialise
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.step import Orders, build_step
+from audd_jax.training.warm_start import carry_over
 from audd_jax.weights.pretrained import fill
 from audd_jax.weights.timm_layout import Tensors
 from audd_jax.workdir.checkpoints import Checkpoints
-from audd_jax.workdir.trained_model import build_detector
+from audd_jax.workdir.trained_model import TrainedModel, build_detector
 
 
 class Trainer:
@@ -33,8 +34,10 @@ class Trainer:
         rate = learning_rate(self.config.optimiser, step, self.config.steps)
         return Orders(self.method.plan(step), np.uint32(self.config.seed), np.float32(rate))
 
-    def initial_state(self, pretrained: Tensors | None) -> State:
-        return jax.device_put(self._new_state(pretrained), replicated())
+    def initial_state(
+        self, pretrained: Tensors | None, parent: TrainedModel | None = None
+    ) -> State:
+        return jax.device_put(self._new_state(pretrained, parent), replicated())
 
     def restored_state(self, checkpoints: Checkpoints, step: int) -> State:
         shapes = checkpoint_items(jax.eval_shape(lambda: self._new_state(None)))
@@ -42,11 +45,13 @@ class Trainer:
         rest = items["training"]
         return State(rest["step"], rest["params"] | {MODEL: items["params"]}, rest["optimiser"])
 
-    def _new_state(self, pretrained: Tensors | None) -> State:
+    def _new_state(self, pretrained: Tensors | None, parent: TrainedModel | None = None) -> State:
         model_key, method_key = jax.random.split(jax.random.key(self.config.seed))
         model = initialise(self.detector, key=model_key)
         if pretrained is not None:
             model["backbone"] = fill(model["backbone"], pretrained, self.config.pretrained)
+        if parent is not None:
+            model = carry_over(model, self.config.aus, parent)
         params = {MODEL: model} | self.method.init(key=method_key)
         moments = {name: self.optimiser.init(group) for name, group in params.items()}
         return State(jnp.zeros((), jnp.int32), params, moments)
