@@ -7,6 +7,13 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", type=Path, required=True, help="a run made by `audd train`")
     parser.add_argument(
+        "--against", type=Path, metavar="WORKDIR", help="compare with this run, subject by subject"
+    )
+    add_test_data_arguments(parser)
+
+
+def add_test_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--dataset", metavar="NAME", help="default: the target, or the source if it has no labels"
     )
     parser.add_argument("--split", help="test (the default), val, or a part such as part2")
@@ -14,7 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from audd_jax.evaluation.comparison import compare
     from audd_jax.evaluation.evaluate import evaluate
-    from audd_jax.evaluation.table import format_result
+    from audd_jax.evaluation.table import format_comparison, format_result
 
-    print(format_result(evaluate(args.workdir, args.dataset, args.split, args.data_dir)))
+    test_data = args.dataset, args.split, args.data_dir
+    if args.against:
+        print(format_comparison(compare(args.workdir, args.against, *test_data)))
+    else:
+        print(format_result(evaluate(args.workdir, *test_data)))

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from audd_jax.startup import tune_process
+from audd_jax.evaluation import metrics
 from audd_jax.evaluation.health import collapse_warning
-from audd_jax.evaluation.metrics import always_present_f1, f1_scores
+from audd_jax.evaluation.predictions import Predictions, predict, result_files
 from audd_jax.evaluation.protocol import default_split
-from audd_jax.evaluation.scoring import score_frames
+from audd_jax.evaluation.resampling import f1_interval
 from audd_jax.evaluation.splits import Frames, refuse_leak, select, stored_name
+from audd_jax.startup import tune_process
 from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import Record, read_record, read_seen
-from audd_jax.workdir.trained_model import restore_model
+from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.atomic import write_text
-from data_pipelines.aus import UNKNOWN, au_name
+from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage.dataset import PreparedDataset, open_dataset
@@ -34,36 +34,53 @@ def evaluate(
 ) -> Result:
     """By default on the target's test split, or the source's if the target has no labels."""
     tune_process()
-    record = read_record(workdir)
-    config = record.config
-    frames, split = held_out_frames(workdir, record, dataset_name, split, data_dir)
-    dataset, labels = frames.dataset, frames.labels(config.aus)
+    frames, split = held_out_frames(workdir, read_record(workdir), dataset_name, split, data_dir)
     model = restore_model(workdir)
-    predicted = score_frames(model.detector, model.params, frames)
+    predictions = predict(model, frames, split)
+    result = summarise(workdir, model, predictions)
+    figures, per_frame = result_files(workdir, frames, split)
+    write_csv(predictions.table(), per_frame)
+    write_result(figures, result)
+    return result
 
-    names = [au_name(au) for au in config.aus]
-    stored_split = stored_name(dataset, split, config.fold)
+
+def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> Result:
+    config, frames, names = model.record.config, predictions.frames, predictions.names
+    labels, probabilities = predictions.labels, predictions.probabilities
+    subjects, counts = predictions.by_subject()
+    pooled = counts.sum(axis=0)
+    stored_split = stored_name(frames.dataset, predictions.split, config.fold)
     history = [row for row in read_metrics(workdir) if row["step"] <= model.step]
-    result = {
+    return {
         "format_version": FORMAT_VERSION,
-        "dataset": dataset.name,
-        "split": split,
+        "dataset": frames.dataset.name,
+        "split": predictions.split,
         "stored_split": stored_split,
         "method": config.method,
         "step": model.step,
         "steps": config.steps,
         "selected_by": config.select_by,
         "frames": len(frames),
-        "subjects": len(set(frames.column("subject"))),
-        "unscored_frames": int((dataset.left_out["split"] == stored_split).sum()),
-        **_per_au("f1", names, f1_scores(labels, predicted >= np.array(model.thresholds))),
-        **_per_au("always_present_f1", names, always_present_f1(labels)),
+        "subjects": len(subjects),
+        "unscored_frames": int((frames.dataset.left_out["split"] == stored_split).sum()),
+        **_with_mean("f1", names, metrics.f1_from_counts(pooled)),
+        **_with_mean("always_present_f1", names, metrics.always_present_f1(labels)),
+        **per_au("f1_interval", names, f1_interval(counts).T),
+        **_with_mean("precision", names, metrics.precision(pooled)),
+        **_with_mean("recall", names, metrics.recall(pooled)),
+        **_with_mean("auc", names, metrics.roc_auc(labels, probabilities)),
+        **_with_mean("average_precision", names, metrics.average_precision(labels, probabilities)),
+        "per_subject": {
+            subject: _with_mean("f1", names, scores)
+            for subject, scores in zip(subjects, metrics.f1_where_defined(counts), strict=True)
+        },
         "collapse": collapse_warning(history, config.steps),
+        "fingerprint": predictions.fingerprint,
     }
-    stem = workdir / "eval" / f"{dataset.name}-{split}"
-    write_csv(_per_frame(frames, names, predicted, labels), Path(f"{stem}.csv"))
-    write_text(Path(f"{stem}.json"), json.dumps(result, indent=2) + "\n")
-    return result
+
+
+def write_result(path: Path, result: Result) -> None:
+    write_text(path, json.dumps(result, indent=2) + "\n")
 
 
 def held_out_frames(
@@ -98,15 +115,11 @@ def _nothing_to_score(dataset: PreparedDataset, split: str, aus: tuple[int, ...]
     return f"{dataset.name} has no labelled {split} frames. Choose a --split among {stored}."
 
 
-def _per_au(metric: str, names: list[str], values: np.ndarray) -> Result:
-    known = {name: None if np.isnan(v) else float(v) for name, v in zip(names, values, strict=True)}
-    return {f"mean_{metric}": float(np.nanmean(values)), metric: known}
+def per_au(metric: str, names: list[str], aus_then_mean: np.ndarray) -> Result:
+    """The keys `metric` and `mean_<metric>`. JSON has no NaN, so what is undefined is None."""
+    *values, mean = (None if np.isnan(value).any() else value.tolist() for value in aus_then_mean)
+    return {f"mean_{metric}": mean, metric: dict(zip(names, values, strict=True))}
 
 
-def _per_frame(
-    frames: Frames, names: list[str], predicted: np.ndarray, labels: np.ndarray
-) -> pd.DataFrame:
-    places = pd.DataFrame({key: frames.column(key) for key in ("subject", "sequence", "frame")})
-    truth = pd.DataFrame(labels, columns=names, dtype="Int8").mask(labels == UNKNOWN)
-    scores = pd.DataFrame(predicted, columns=names)
-    return pd.concat([places, scores, truth.add_suffix("_label")], axis=1)
+def _with_mean(metric: str, names: list[str], values: np.ndarray) -> Result:
+    return per_au(metric, names, np.append(values, metrics.mean_over_aus(values)))
