@@ -6,7 +6,7 @@ import platform
 import jax
 import platformdirs
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def tune_process() -> None:
@@ -19,9 +19,11 @@ def _keep_freed_memory() -> None:
 
     Faulting those pages in again costs a third of the step.
     """
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
-            ctypes.CDLL(None).mallopt(option, value)
+    # glibc keeps large blocks for the main thread only, so CPU programs must run on that.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if platform.libc_ver()[0] == "glibc" and jax.default_backend() == "cpu":
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def _use_compilation_cache() -> None:

@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
     config.source_only_share = 0.4
     config.checkpoint_every = 200
     config.validation_frames = 1024
+    config.audd.stop_at_chance = True
     config.optimiser.name = "adamw"
     config.optimiser.learning_rate = 5e-4
     config.optimiser.weight_decay = 0.05

@@ -27,3 +27,12 @@ def module(name):
         return importlib.import_module(name)
     except ImportError:
         unavailable(f"needs the optional package {name}")
+
+
+def download(repository):
+    import huggingface_hub
+
+    try:
+        return huggingface_hub.hf_hub_download(repository, "model.safetensors")
+    except OSError:
+        unavailable(f"needs to download {repository}")

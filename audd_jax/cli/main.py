@@ -20,6 +20,7 @@ COMMANDS = {
     "report": "write an HTML page of curves, scores and figures for one run or several",
     "predict": "code the AUs in photos and videos, frame by frame, into a CSV",
     "export": "write a trained model as a folder to share, and as ONNX",
+    "study": "run a grid of experiments, and write its tables",
     "convert": "convert timm weights into Flax",
 }
 

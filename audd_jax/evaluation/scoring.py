@@ -36,12 +36,13 @@ def score_frames(detector: Detector, params: Params, frames: Frames) -> np.ndarr
     results: list[Array] = []
     with tqdm(total=len(frames), desc="scoring", unit="frame", leave=False, delay=2) as progress:
         for batch in batches:
-            results.append(_on_all_devices(detector)(params, divide(batch)))
+            results.append(scorer(detector)(params, divide(batch)))
             jax.block_until_ready(results[-2:-1])  # stay one batch ahead, and no more
             progress.update(min(len(batch), len(frames) - progress.n))
     return np.concatenate(jax.device_get(results)).reshape(-1, detector.au_count)[: len(frames)]
 
 
 @cache
-def _on_all_devices(detector: Detector) -> Any:
+def scorer(detector: Detector) -> Any:
+    """`probabilities` on all devices, for batches from `divide`."""
     return jax.pmap(partial(probabilities, detector), in_axes=(None, 0))

@@ -7,9 +7,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from audd_jax.methods.audd import Audd
+from audd_jax.methods.dann import Dann
+from audd_jax.methods.dta import Dta
 from audd_jax.methods.interface import Method
+from audd_jax.methods.mcd import Mcd
 from audd_jax.methods.supervised import Supervised
-from audd_jax.methods.warm_up import WarmedUp
+from audd_jax.methods.warm_up import Ramp, WarmedUp
 from audd_jax.models.hybrid import Detector
 
 Builder = Callable[[ConfigDict, Detector], Method]
@@ -30,19 +33,30 @@ def _audd(**changes: Any) -> Builder:
     return lambda config, detector: Audd(detector, config.seed, **config.audd.to_dict() | changes)
 
 
+def _source_only_steps(config: ConfigDict) -> int:
+    return int(config.source_only_share * config.steps + 1e-6)
+
+
+def _ramp(config: ConfigDict) -> Ramp:
+    return Ramp(_source_only_steps(config), config.steps)
+
+
 RECIPES = {
     "source": Recipe(_supervised, adapts=False),
     "adversarial": Recipe(_audd(drop_ratio=0.0)),
     "cd_unit": Recipe(_audd(token_unit=False)),
     "td_unit": Recipe(_audd(channel_unit=False)),
     "audd": Recipe(_audd()),
+    "dann": Recipe(lambda config, detector: Dann(detector, _ramp(config), **config.dann)),
+    "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
+    "dta": Recipe(lambda config, detector: Dta(detector, _ramp(config), **config.dta)),
     "target": Recipe(_supervised, adapts=False, labels_from="target"),
 }
 
 
-def build_method(config: ConfigDict, detector: Detector, steps: int) -> Method:
+def build_method(config: ConfigDict, detector: Detector) -> Method:
     recipe = RECIPES[config.method]
     method = recipe.build(config, detector)
     if not recipe.adapts:
         return method
-    return WarmedUp(Supervised(detector), method, int(config.source_only_share * steps + 1e-6))
+    return WarmedUp(Supervised(detector), method, _source_only_steps(config))

@@ -10,7 +10,7 @@ from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State
+from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State, model_params
 from audd_jax.methods.losses import au_loss
 from audd_jax.models import drop_units
 from audd_jax.models.drop_units import Discriminator, Verdict
@@ -34,6 +34,7 @@ class Audd:
     drop_ratio: float  # gamma; at 0 only the adversaries remain
     channel_weight: float  # alpha
     token_weight: float  # beta
+    stop_at_chance: bool
     channel_unit: bool = True
     token_unit: bool = True
 
@@ -41,10 +42,9 @@ class Audd:
         shape = self.detector.architecture
         widths = {f"channel_{site}": width for site, width in enumerate(shape.stage_channels)}
         widths |= {f"token_{site}": shape.tokens for site in range(SITES)}
-        domains = jax.ShapeDtypeStruct((1,), jnp.int32)
         return {
             name: Discriminator().lazy_init(
-                site_key, jax.ShapeDtypeStruct((1, width), jnp.float32), domains, 0.0
+                site_key, jax.ShapeDtypeStruct((2, width), jnp.float32), 0.0
             )["params"]
             for (name, width), site_key in zip(
                 widths.items(), jax.random.split(key, len(widths)), strict=True
@@ -58,7 +58,7 @@ class Audd:
     def update(
         self, state: State, batch: Batch, plan: Sites, descend: Descend
     ) -> tuple[State, Metrics]:
-        groups: dict[str, ArrayLike] = {MODEL: True}
+        groups = dict(MODEL)
         if self.channel_unit:
             groups |= {f"channel_{site}": plan.channel == site for site in range(SITES)}
         if self.token_unit:
@@ -67,18 +67,14 @@ class Audd:
 
     def loss(self, params: dict[str, Params], batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
         """Eq. 5."""
-        assert batch.unlabelled is not None
-        detector = self.detector.bind({"params": params[MODEL]})
+        detector = self.detector.bind({"params": model_params(params)})
         backbone, sources = detector.backbone, len(batch.labels)
-        both = jax.tree.map(lambda *parts: jnp.concatenate(parts), batch.labelled, batch.unlabelled)
+        both = batch.both_domains()
         channel_keys, token_keys = unit_keys(both.keys)
 
         maps, metrics = self._trunk(backbone, params, both.images, sites.channel, channel_keys)
         if sites.token is None:
-            tokens = backbone.embed(maps[:sources])
-            for block in backbone.blocks:
-                tokens = block(tokens)
-            features = backbone.norm(tokens).mean(axis=1)
+            features = backbone.transformer(maps[:sources]).mean(axis=1)
         else:
             tokens = backbone.embed(maps)
             for block in backbone.blocks[: sites.token + 1]:
@@ -103,8 +99,7 @@ class Audd:
         return total, metrics
 
     def _judge(self, params: Params, pooled: Array) -> Verdict:
-        domains = jnp.repeat(jnp.arange(2), len(pooled) // 2)
-        return Discriminator().bind({"params": params})(pooled, domains, self.reversal)
+        return Discriminator(self.stop_at_chance).bind({"params": params})(pooled, self.reversal)
 
     def _trunk(
         self,

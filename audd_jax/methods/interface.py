@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+import jax
+import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Int, PRNGKeyArray
@@ -11,7 +13,12 @@ from audd_jax.models.hybrid import Params
 from audd_jax.models.products import Maps
 
 Metrics = dict[str, Array]
-MODEL = "model"  # the group of parameters that evaluation and prediction use
+# The groups of parameters that evaluation and prediction use, as `Descend` takes them.
+MODEL: Mapping[str, ArrayLike] = {"backbone": True, "head": True}
+
+
+def model_params(params: Mapping[str, Params]) -> Params:
+    return {name: params[name] for name in MODEL}
 
 
 class State(struct.PyTreeNode):
@@ -32,11 +39,21 @@ class Batch(struct.PyTreeNode):
     labels: Int[Array, "batch aus"]
     unlabelled: Faces | None
 
+    def both_domains(self) -> Faces:
+        """The labelled faces, then as many unlabelled ones."""
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), self.labelled, self.unlabelled)
+
 
 class Plan(struct.PyTreeNode):
     """What one step does. Each combination of static fields is one compiled program."""
 
     adapting: bool = struct.field(pytree_node=False)  # whether it reads unlabelled images
+
+
+class Weighted(Plan):
+    """For methods whose unlabelled term has a weight that may change from step to step."""
+
+    weight: ArrayLike
 
 
 Loss = Callable[[dict[str, Params], Batch], tuple[Array, Metrics]]

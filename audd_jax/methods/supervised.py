@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State
+from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State, model_params
 from audd_jax.methods.losses import au_loss
 from audd_jax.models.hybrid import Detector, Params
 
@@ -20,11 +20,11 @@ class Supervised:
         return Plan(adapting=False)
 
     def loss(self, params: dict[str, Params], batch: Batch) -> tuple[Array, Metrics]:
-        logits = self.detector.bind({"params": params[MODEL]})(batch.labelled.images)
+        logits = self.detector.bind({"params": model_params(params)})(batch.labelled.images)
         loss = au_loss(logits, batch.labels)
         return loss, {"au_loss": loss}
 
     def update(
         self, state: State, batch: Batch, plan: Plan, descend: Descend
     ) -> tuple[State, Metrics]:
-        return descend(state, self.loss, batch, {MODEL: True})
+        return descend(state, self.loss, batch, MODEL)

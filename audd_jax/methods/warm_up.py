@@ -1,10 +1,12 @@
 """A source-only start. An adversary that meets untrained layers can erase the AU signal."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from audd_jax.methods.interface import Batch, Descend, Method, Metrics, Plan, State
+from audd_jax.methods.interface import Batch, Descend, Method, Metrics, Plan, State, Weighted
 from audd_jax.methods.supervised import Supervised
 from audd_jax.models.hybrid import Params
 
@@ -25,3 +27,15 @@ class WarmedUp:
         self, state: State, batch: Batch, plan: Plan, descend: Descend
     ) -> tuple[State, Metrics]:
         return (self.then if plan.adapting else self.first).update(state, batch, plan, descend)
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """DANN's schedule: a weight rises from 0 at `start` to nearly its full value by half-way."""
+
+    start: int
+    end: int
+
+    def plan(self, step: int, weight: float) -> Weighted:
+        progress = (step - self.start) / (self.end - self.start)
+        return Weighted(True, np.float32(weight * math.tanh(5 * progress)))

@@ -24,23 +24,38 @@ class Verdict(NamedTuple):
 
 
 class Discriminator(nn.Module):
-    """Tells source (domain 0) from target (1) by pooled channels or tokens."""
+    """Tells source from target by pooled channels or tokens. Source images are the first half.
+
+    With `stop_at_chance`, an image that already fools it sends no gradient back. That departs from
+    the paper, whose reversed loss has no upper bound: a trunk that does not normalise its
+    activations can raise that loss for ever by inflating them.
+    """
+
+    stop_at_chance: bool = False
 
     @nn.compact
-    def __call__(
-        self,
-        pooled: Float[Array, "batch features"],
-        domains: Int[Array, " batch"],
-        reversal: ArrayLike,
-    ) -> Verdict:
+    def __call__(self, pooled: Float[Array, "batch features"], reversal: ArrayLike) -> Verdict:
         kernel = self.param("kernel", nn.initializers.normal(0.02), (pooled.shape[-1], 2))
         bias = self.param("bias", nn.initializers.zeros, (2,))
-        logits = jnp.dot(reverse_gradient(pooled, reversal), kernel, precision="highest")
-        logits += bias[None]
-        # Eq. 2. Batches hold as many source as target images, so it is one mean.
-        loss = -jnp.take_along_axis(jax.nn.log_softmax(logits), domains[:, None], axis=1).mean()
+
+        def logits(features: Array) -> Array:
+            return jnp.dot(features, kernel, precision="highest") + bias[None]
+
+        domains = domains_of(pooled)
+        right = logits(pooled).argmax(axis=1) == domains
+        strength = reversal * right[:, None] if self.stop_at_chance else reversal
+        loss = domain_loss(logits(reverse_gradient(pooled, strength)))
         scores = jax.lax.stop_gradient(kernel.T[domains] * pooled)  # Eq. 3
-        return Verdict(loss, jnp.mean(logits.argmax(axis=1) == domains), scores)
+        return Verdict(loss, right.mean(), scores)
+
+
+def domains_of(both: Array) -> Int[Array, " batch"]:
+    return jnp.repeat(jnp.arange(2), len(both) // 2)
+
+
+def domain_loss(logits: Float[Array, "batch 2"]) -> Float[Array, ""]:
+    """Eq. 2. With as many source as target images, it is one mean."""
+    return -jnp.mean(jnp.sum(jax.nn.log_softmax(logits) * jax.nn.one_hot(domains_of(logits), 2), 1))
 
 
 def pool_channels(maps: Maps) -> Float[Array, "batch channels"]:
@@ -59,7 +74,8 @@ def rank_for_dropping(scores: Scores, *, keys: PRNGKeyArray) -> Ranking:
     """Weighted random selection (Eq. 4), with one key per image."""
     # Eq. 3 can be negative, and r ** (1 / s) would then put the least domain-specific first.
     lowest, highest = scores.min(axis=1, keepdims=True), scores.max(axis=1, keepdims=True)
-    weights = (scores - lowest + 1e-12) / (highest - lowest + 1e-12)
+    # A floor, not an added epsilon: fused arithmetic can leave the lowest just below zero.
+    weights = jnp.maximum((scores - lowest) / (highest - lowest + 1e-12), 1e-6)
     draws = jax.vmap(lambda key: jax.random.uniform(key, scores.shape[1:], minval=1e-12))(keys)
     return jnp.argsort(-jnp.log(draws) / weights, axis=1)
 

@@ -72,13 +72,19 @@ class Hybrid(nn.Module):
     def embed(self, maps: Maps) -> Tokens:
         return self.projection(maps.reshape(len(maps), -1, maps.shape[-1])) + self.positions
 
-    def __call__(self, images: Maps) -> Tokens:
+    def trunk(self, images: Maps) -> Maps:
         for stage in self.stages:
             images = stage(images)
-        tokens = self.embed(images)
+        return images
+
+    def transformer(self, maps: Maps) -> Tokens:
+        tokens = self.embed(maps)
         for block in self.blocks:
             tokens = block(tokens)
         return self.norm(tokens)
+
+    def __call__(self, images: Maps) -> Tokens:
+        return self.transformer(self.trunk(images))
 
 
 class Detector(nn.Module):
@@ -92,8 +98,11 @@ class Detector(nn.Module):
         self.backbone = Hybrid(self.architecture, self.numerics)
         self.head = Dense(self.au_count, Numerics())
 
+    def features(self, images: Maps) -> Float[Array, "batch features"]:
+        return self.backbone(images).mean(axis=1)
+
     def __call__(self, images: Maps) -> Logits:
-        return self.head(self.backbone(images).mean(axis=1))
+        return self.head(self.features(images))
 
 
 def initialise(module: Hybrid | Detector, *, key: PRNGKeyArray) -> Params:

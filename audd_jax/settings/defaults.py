@@ -33,10 +33,16 @@ def defaults() -> ConfigDict:
     config.audd.drop_ratio = 0.33
     config.audd.channel_weight = 1.0
     config.audd.token_weight = 1.0
+    config.audd.stop_at_chance = False
+
+    config.dann = ConfigDict({"weight": 0.3})
+    config.mcd = ConfigDict({"weight": 1.0, "generator_steps": 1})
+    config.dta = ConfigDict({"weight": 1.0, "drop_rate": 0.1, "budget": 0.02})
 
     config.optimiser = ConfigDict()
     config.optimiser.name = "sgd"
     config.optimiser.learning_rate = 0.001
+    config.optimiser.auxiliary_boost = 1.0
     config.optimiser.weight_decay = 5e-4
     config.optimiser.clip_norm = 0.0
     config.optimiser.schedule = "step"

@@ -78,3 +78,9 @@ def _parse(key: str, text: str, kind: type) -> Any:
         raise UserError(
             f"--config.{key}={text}: expected {wanted.get(kind, 'numbers such as 1,2,4')}."
         ) from error
+
+
+def run_name(config_name: str, config: ConfigDict) -> str:
+    """What a workdir is called unless the user names it."""
+    parts = [config_name, config.source, config.target, config.method]
+    return "-".join([*filter(None, parts), f"fold{config.fold}", f"seed{config.seed}"])

@@ -16,7 +16,7 @@ from audd_jax.evaluation.metrics import always_present_f1, f1_scores
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.evaluation.scoring import score_frames
 from audd_jax.evaluation.splits import Frames
-from audd_jax.methods.interface import MODEL, State
+from audd_jax.methods.interface import State, model_params
 from audd_jax.training.meter import Meter
 from audd_jax.training.programs import Programs
 from audd_jax.training.trainer import Trainer, checkpoint_items
@@ -27,6 +27,10 @@ from data_pipelines.batches import Stream, framed_size, prefetch, training_batch
 from data_pipelines.errors import UserError
 
 _LOOKAHEAD = 32  # steps searched for programs that will be needed soon
+
+
+class Stopped(UserError):
+    """The process was asked to end."""
 
 
 def run_loop(
@@ -78,12 +82,12 @@ def run_loop(
                     checkpoints.save(step, checkpoint_items(state), row.get("selection_f1"))
                     meter.restart_clock()
                 if stopping and step < config.steps:
-                    raise UserError(f"Stopped and saved at step {step}. The same command resumes.")
+                    raise Stopped(f"Stopped and saved at step {step}. The same command resumes.")
 
 
 def _validate(trainer: Trainer, protocol: Protocol, state: State) -> Row:
     def mean_f1(frames: Frames) -> float:
-        predicted = score_frames(trainer.detector, state.params[MODEL], frames)
+        predicted = score_frames(trainer.detector, model_params(state.params), frames)
         if not np.isfinite(predicted).all():
             raise UserError(f"The model's outputs are not finite at step {state.step}; stopped.")
         return float(np.nanmean(f1_scores(frames.labels(protocol.aus), predicted >= THRESHOLD)))

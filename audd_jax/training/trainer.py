@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.devices import replicated
 from audd_jax.methods import build_method
-from audd_jax.methods.interface import MODEL, State
+from audd_jax.methods.interface import MODEL, State, model_params
 from audd_jax.models.hybrid import initialise
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.step import Orders, build_step
@@ -24,15 +24,17 @@ class Trainer:
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
         self.detector = build_detector(config)
-        self.method = build_method(config, self.detector, config.steps)
+        self.method = build_method(config, self.detector)
         self.optimiser = build_optimiser(config.optimiser)
         self.step = build_step(
             self.method, self.detector.architecture, self.optimiser, config.micro_batches
         )
 
     def orders(self, step: int) -> Orders:
-        rate = learning_rate(self.config.optimiser, step, self.config.steps)
-        return Orders(self.method.plan(step), np.uint32(self.config.seed), np.float32(rate))
+        settings = self.config.optimiser
+        rate = learning_rate(settings, step, self.config.steps)
+        rates = np.float32(rate), np.float32(rate * settings.auxiliary_boost)
+        return Orders(self.method.plan(step), np.uint32(self.config.seed), *rates)
 
     def initial_state(
         self, pretrained: Tensors | None, parent: TrainedModel | None = None
@@ -43,7 +45,7 @@ class Trainer:
         shapes = checkpoint_items(jax.eval_shape(lambda: self._new_state(None)))
         items = checkpoints.load(step, shapes, replicated())
         rest = items["training"]
-        return State(rest["step"], rest["params"] | {MODEL: items["params"]}, rest["optimiser"])
+        return State(rest["step"], rest["params"] | items["params"], rest["optimiser"])
 
     def _new_state(self, pretrained: Tensors | None, parent: TrainedModel | None = None) -> State:
         model_key, method_key = jax.random.split(jax.random.key(self.config.seed))
@@ -52,13 +54,13 @@ class Trainer:
             model["backbone"] = fill(model["backbone"], pretrained, self.config.pretrained)
         if parent is not None:
             model = carry_over(model, self.config.aus, parent)
-        params = {MODEL: model} | self.method.init(key=method_key)
+        params = model | self.method.init(key=method_key)
         moments = {name: self.optimiser.init(group) for name, group in params.items()}
         return State(jnp.zeros((), jnp.int32), params, moments)
 
 
 def checkpoint_items(state: State) -> dict[str, Any]:
     """The model apart from the rest, so that evaluation reads no more than it needs."""
-    others = {name: group for name, group in state.params.items() if name != MODEL}
+    others = {name: group for name, group in state.params.items() if name not in MODEL}
     training = {"step": state.step, "params": others, "optimiser": state.optimiser}
-    return {"params": state.params[MODEL], "training": training}
+    return {"params": model_params(state.params), "training": training}

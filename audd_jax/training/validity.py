@@ -28,6 +28,8 @@ _BELOW = {
     "seed": 2**31,
     "source_only_share": 1,
     "audd.drop_ratio": 1,
+    "dta.drop_rate": 1,
+    "dta.budget": 1,
     "optimiser.ramp_share": 1,
 }
 

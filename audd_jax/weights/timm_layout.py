@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from audd_jax.models.hybrid import BASE, SITES
+from audd_jax.models.hybrid import SITES
 
 Tensors = dict[str, np.ndarray]  # keyed by paths such as "stages_0/stem/conv/kernel"
 
@@ -24,18 +24,20 @@ _SHORTCUT_PARTS = {"0": "conv", "1": "norm", "conv": "conv", "norm": "norm"}
 
 def translate(tensors: Mapping[str, np.ndarray]) -> Tensors:
     """Unknown names are passed through, for the check against the model to report."""
+    encoders = {name.split(".")[1] for name in tensors if name.startswith("blocks.")}
+    block_depth = max(len(encoders) // SITES, 1)
     return dict(
-        _translate_one(name, tensor.astype(np.float32))
+        _translate_one(name, tensor.astype(np.float32), block_depth)
         for name, tensor in tensors.items()
         if not _UNUSED.fullmatch(name)
     )
 
 
-def _translate_one(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+def _translate_one(name: str, tensor: np.ndarray, block_depth: int) -> tuple[str, np.ndarray]:
     if name == "pos_embed":
         return "positions", tensor[:, 1:]  # row 0 is the class token's
     layer, _, leaf = name.rpartition(".")
-    path = _layer_path(layer.removeprefix("patch_embed.backbone."))
+    path = _layer_path(layer.removeprefix("patch_embed.backbone."), block_depth)
     if path is None:
         return name, tensor
     if leaf == "weight" and tensor.ndim == 1:
@@ -47,7 +49,7 @@ def _translate_one(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
     return f"{path}/{leaf}", tensor
 
 
-def _layer_path(layer: str) -> str | None:
+def _layer_path(layer: str, block_depth: int) -> str | None:
     match layer.split("."):
         case ["stem", "conv"] | ["conv1"]:
             return "stages_0/stem/conv"
@@ -62,9 +64,8 @@ def _layer_path(layer: str) -> str | None:
         case [("layer1" | "layer2" | "layer3") as stage, unit, *part]:
             return _unit_path(str(int(stage[-1]) - 1), unit, part)
         case ["blocks", index, *part] if index.isdigit() and ".".join(part) in _ENCODER_PARTS:
-            block, encoder = divmod(int(index), BASE.block_depth)
-            if block < SITES:
-                return f"blocks_{block}/encoder_{encoder}/{_ENCODER_PARTS['.'.join(part)]}"
+            block, encoder = divmod(int(index), block_depth)
+            return f"blocks_{block}/encoder_{encoder}/{_ENCODER_PARTS['.'.join(part)]}"
     return None
 
 

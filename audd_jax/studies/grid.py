@@ -1,0 +1,108 @@
+"""A study file, expanded into runs."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict
+
+from audd_jax.settings.loading import flatten, load_config, override, run_name
+from data_pipelines.errors import UserError
+
+SHIPPED = Path(__file__).parent / "shipped"
+MAX_RUNS = 10_000
+_AXES = {"config", "source", "target", "method", "fold", "seed"}  # any other key is a setting
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str  # of its workdir; equal runs of different studies share it
+    config: ConfigDict
+    origin: str  # the name of its config file
+    settings: dict[str, Any]  # what its grid sets besides the axes
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    split: str | None
+    runs: list[Run]
+
+
+def load_study(name_or_path: str, overrides: Mapping[str, str]) -> Study:
+    """An override applies to every run, in place of any values that the study gives that key."""
+    path = Path(name_or_path)
+    if not path.is_file():
+        path = SHIPPED / f"{name_or_path}.toml"
+    if not path.is_file():
+        names = ", ".join(sorted(file.stem for file in SHIPPED.glob("*.toml")))
+        raise UserError(f"No study {name_or_path}: give a TOML file, or one of {names}.")
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        runs = list(_expand(document, overrides, path.parent))
+    except (ValueError, UserError) as error:
+        raise UserError(f"{path}: {error}") from error
+    return Study(path.stem, document.get("split"), runs)
+
+
+def _expand(document: dict[str, Any], overrides: Mapping[str, str], folder: Path) -> Iterator[Run]:
+    grids = document.get("grid")
+    if unknown := document.keys() - {"grid", "split"}:
+        raise UserError(f"{min(unknown)} belongs under a [[grid]] heading.")
+    if not (grids and isinstance(grids, list) and all(isinstance(grid, dict) for grid in grids)):
+        raise UserError("it needs at least one [[grid]] heading; see docs/studies.md.")
+    axes = [_axes(grid, overrides) for grid in grids]
+    if sum(math.prod(map(len, grid.values())) for grid in axes) > MAX_RUNS:
+        raise UserError(f"it has more than {MAX_RUNS:,} runs; split it.")
+
+    @cache
+    def base(name: str) -> ConfigDict:
+        beside = folder / name
+        return override(load_config(beside if beside.is_file() else name), overrides)
+
+    for grid in axes:
+        for values in itertools.product(*grid.values()):
+            point = dict(zip(grid, values, strict=True))
+            if "pair" in point:
+                point |= _source_and_target(point.pop("pair"))
+            origin = str(point.pop("config"))
+            point = {key: value for key, value in point.items() if key not in overrides}
+            yield _run(Path(origin).stem, base(origin), point)
+
+
+def _axes(grid: dict[str, Any], overrides: Mapping[str, str]) -> dict[str, list[Any]]:
+    flat = flatten_dict(grid, sep=".")
+    if "config" not in flat:
+        raise UserError('each [[grid]] needs a config, such as config = "small".')
+    axes = {key: value if isinstance(value, list) else [value] for key, value in flat.items()}
+    if isinstance(flat.get("aus"), list) and all(isinstance(au, int) for au in flat["aus"]):
+        axes["aus"] = [flat["aus"]]  # one set of AUs, not one run for each
+    if empty := [key for key, values in axes.items() if not values]:
+        raise UserError(f"{empty[0]} lists no values.")
+    return {key: values for key, values in axes.items() if key not in overrides}
+
+
+def _source_and_target(pair: object) -> dict[str, str]:
+    source, arrow, target = str(pair).partition("->")
+    if not arrow:
+        raise UserError(f'pair {pair} should read "SOURCE -> TARGET".')
+    return {"source": source.strip(), "target": target.strip()}
+
+
+def _run(origin: str, base: ConfigDict, point: dict[str, Any]) -> Run:
+    config = override(base, point)
+    values, usual = flatten(config), flatten(base)
+    settings = {key: values[key] for key in point if key not in _AXES}
+    changes = [
+        quote(f"{key}={value}".replace(" ", ""), safe="=,")
+        for key, value in sorted(settings.items())
+        if value != usual[key]
+    ]
+    return Run("-".join([run_name(origin, config), *changes]), config, origin, settings)

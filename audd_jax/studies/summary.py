@@ -1,0 +1,102 @@
+"""A study's results, averaged over folds and seeds, with the paper's figures beside them."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from audd_jax.methods import RECIPES
+from audd_jax.studies.grid import Run, Study
+from audd_jax.studies.runner import result_file
+
+PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
+OURS, PAPER = "ours", "paper"
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    origin: str  # OURS or PAPER
+    f1: pd.Series  # per AU, and "mean"
+    spread: pd.Series | None = None  # the sample standard deviation over seeds
+    seeds: int = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    lines: list[Line]
+
+
+def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
+    """One table for each pair of datasets that has a finished run."""
+    skipped = {run.name for run in left_out}
+    pairs: dict[tuple[str, str], dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in study.runs:
+        pairs[run.config.source, run.config.target][_label(run, study)].append(run)
+    results = {
+        run.name: json.loads(path.read_bytes())
+        for run in study.runs
+        if run.name not in skipped and (path := result_file(study, run, out)).exists()
+    }
+    tables = []
+    for (source, target), rows in pairs.items():
+        lines = [line for label, runs in rows.items() if (line := _line(label, runs, results))]
+        if not lines:
+            continue
+        scored = [results[r.name] for runs in rows.values() for r in runs if r.name in results]
+        parts = ", ".join(sorted({result["stored_split"] for result in scored}))
+        if scored[0]["split"] == "test":
+            lines = _with_paper_figures(lines, source, target)
+        pair = " -> ".join(filter(None, (source, target)))
+        tables.append(Table(f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}", lines))
+    return tables
+
+
+def _label(run: Run, study: Study) -> str:
+    """The method, and whatever else tells this row from the others."""
+    words = [run.config.method, *(f"{key}={value}" for key, value in run.settings.items())]
+    pair = run.config.source, run.config.target
+    origins = {o.origin for o in study.runs if (o.config.source, o.config.target) == pair}
+    return " ".join([run.origin, *words] if len(origins) > 1 else words)
+
+
+def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
+    by_seed = defaultdict(dict)
+    for run in runs:
+        by_seed[run.config.seed][run.config.fold] = results.get(run.name)
+    # A seed counts only with all its folds, or rows would average different test subjects.
+    whole = [list(folds.values()) for folds in by_seed.values() if all(folds.values())]
+    if not whole:
+        return None
+    seeds = pd.DataFrame(
+        pd.DataFrame([r["f1"] | {"mean": r["mean_f1"]} for r in folds], dtype=float).mean()
+        for folds in whole
+    )
+    done = [result for folds in whole for result in folds]
+    notes = []
+    if len(whole) < len(by_seed):
+        notes.append(f"{len(by_seed) - len(whole)} seeds unfinished")
+    if collapsed := sum(bool(result["collapse"]) for result in done):
+        notes.append(f"{collapsed} collapsed")
+    if done[0]["selected_by"] != "last":
+        notes.append("checkpoint chosen by target validation labels")
+    spread = seeds.std() if len(seeds) > 1 else None
+    return Line(label, OURS, seeds.mean(), spread, len(seeds), "; ".join(notes))
+
+
+def _with_paper_figures(lines: list[Line], source: str, target: str) -> list[Line]:
+    """Each under our row of the same method, then the other systems. Only for the same AUs."""
+    printed = pd.read_csv(PAPER_FIGURES, comment="#")
+    printed = printed[(printed["source"] == source) & (printed["target"] == target)]
+    printed = (
+        printed.set_index("method").drop(columns=["source", "target"]).dropna(axis=1, how="all")
+    )
+    if any(set(line.f1.index) != set(printed.columns) for line in lines):
+        return lines
+    theirs = {name: Line(f"{name} (paper)", PAPER, f1) for name, f1 in printed.iterrows()}
+    beside = [each for line in lines for each in (line, theirs.get(line.label)) if each]
+    return beside + [line for name, line in theirs.items() if name not in RECIPES]

@@ -1,0 +1,71 @@
+"""The product's own train step and scorer, timed."""
+
+import time
+from functools import partial
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from audd_jax.devices import divide, replicated
+from audd_jax.evaluation.scoring import scorer
+from audd_jax.models.hybrid import initialise
+from audd_jax.models.numerics import choose_numerics
+from audd_jax.models.products import matmul
+from audd_jax.training.programs import Programs
+from audd_jax.training.step import Orders
+from audd_jax.training.trainer import Trainer
+from audd_jax.workdir.trained_model import build_detector
+from benchmarks.timing import SITE_PAIRS, Figures, peak_resident_gb, time_rounds
+from benchmarks.workload import orders_for, random_pixels
+
+
+def train(config: ConfigDict, seconds: float) -> Figures:
+    trainer = Trainer(config)
+    state, pixels = trainer.initial_state(None), divide(random_pixels(config))
+    every_pair = [orders_for(trainer, *sites) for sites in SITE_PAIRS]
+    with Programs(trainer.step) as programs:
+        for ready in [programs.prepare(state, orders, pixels) for orders in every_pair]:
+            ready.result()
+
+        def step(orders: Orders) -> None:
+            nonlocal state
+            state, _ = programs.run(state, orders, pixels)
+
+        calls = [partial(step, orders) for orders in every_pair]
+        images = 2 * config.batch_size
+        return time_rounds(calls, lambda: jax.block_until_ready(state), images, seconds) | _peak()
+
+
+def infer(config: ConfigDict, seconds: float) -> Figures:
+    detector = build_detector(config)
+    params = jax.device_put(initialise(detector, key=jax.random.key(0)), replicated())
+    pixels, results = divide(random_pixels(config)["labelled"]), []
+    calls = [lambda: results.append(scorer(detector)(params, pixels))] * 3
+    figures = time_rounds(
+        calls, lambda: results[-1].block_until_ready(), config.batch_size, seconds
+    )
+    return figures | _peak()
+
+
+def machine() -> dict[str, object]:
+    """The best rate of one large product, in the type that training uses here."""
+    numerics, device = choose_numerics(), jax.devices()[0]
+    size = 2048 if device.platform == "cpu" else 8192
+    x = jax.random.normal(jax.random.key(0), (size, size), numerics.operands)
+    product, durations = jax.jit(lambda a, b: matmul(a, b, numerics)), []
+    for _ in range(10):
+        start = time.perf_counter()
+        jax.block_until_ready([product(x, x) for _ in range(4)])
+        durations.append((time.perf_counter() - start) / 4)
+    return {
+        "platform": device.platform,
+        "device": device.device_kind,
+        "dtype": np.dtype(numerics.operands).name,
+        "flops": 2 * size**3 / min(durations),
+    }
+
+
+def _peak() -> Figures:
+    stats = jax.devices()[0].memory_stats()
+    return {"peak_gb": stats["peak_bytes_in_use"] / 1e9 if stats else peak_resident_gb()}

@@ -1,0 +1,73 @@
+"""The train step and inference beside PyTorch's: python -m benchmarks.steps [--config small]"""
+
+import argparse
+from functools import partial
+
+from audd_jax.settings.loading import flatten
+from benchmarks.worker import in_new_process
+from benchmarks.workload import benchmark_config
+
+# Per domain for training, and in all for inference.
+BATCHES = {
+    ("gpu", "base"): {"train": 36, "infer": 128},
+    ("cpu", "base"): {"train": 4, "infer": 8},
+    ("gpu", "small"): {"train": 16, "infer": 256},
+    ("cpu", "small"): {"train": 16, "infer": 96},
+}
+HEADER = """
+| Work | Contender | Images/s, median (range) | Ours is | Start-up, s | Peak GB | Matrix rate |
+|---|---|---|---|---|---|---|"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", choices=["base", "small"], default="base")
+    parser.add_argument(
+        "--tasks", nargs="+", choices=["train", "infer"], default=["train", "infer"]
+    )
+    parser.add_argument("--seconds", type=float, default=5, help="of timing, per contender")
+    parser.add_argument("--batch", type=int, help="in place of the usual size")
+    parser.add_argument(
+        "--against",
+        nargs="*",
+        metavar="DTYPE:MODE",
+        help="default: float32:eager, bfloat16:eager where the hardware has it, and compiled",
+    )
+    args = parser.parse_args()
+
+    machine = in_new_process("machine")
+    print(f"{machine['device']}: {machine['flops'] / 1e9:,.0f} GFLOP/s in {machine['dtype']}")
+    small_batch = benchmark_config(args.config, {"batch_size": 1, "precision": "float32"})
+    print("Same loss:", in_new_process("agreement", config=flatten(small_batch)))
+    flops = in_new_process("torch.count_flops", config=small_batch.to_dict())
+    rivals = args.against
+    if rivals is None:
+        dtype = machine["dtype"]
+        rivals = ["float32:eager", f"{dtype}:eager", f"{dtype}:default", f"{dtype}:max-autotune"]
+    print(HEADER, flush=True)
+    for task in args.tasks:
+        batch = args.batch or BATCHES[machine["platform"], args.config][task]
+        config = benchmark_config(args.config, {"batch_size": batch})
+        ours = in_new_process(task, config=flatten(config), seconds=args.seconds)
+        work = f"`{args.config}` {task}, {batch}{f' + {batch}' if task == 'train' else ''}"
+        show = partial(_print_row, work, ours, flops[task] / machine["flops"])
+        show(f"audd-jax, {machine['dtype']}", ours)
+        for rival in dict.fromkeys(rivals):
+            dtype, mode = rival.split(":")
+            job = {"task": task, "batch": batch, "seconds": args.seconds, "dtype": dtype}
+            theirs = in_new_process("torch.measure", config=config.to_dict(), mode=mode, **job)
+            show(f"PyTorch, {dtype}, {mode if mode == 'eager' else f'compiled ({mode})'}", theirs)
+
+
+def _print_row(work: str, ours: dict, least_seconds: float, name: str, row: dict) -> None:
+    ratio = "" if row is ours else f"{ours['median'] / row['median']:.2f}x"
+    print(
+        f"| {work} | {name} | {row['median']:,.2f} ({row['low']:,.2f} to {row['high']:,.2f}) "
+        f"| {ratio} | {row['startup_seconds']:.0f} | {row['peak_gb']:.1f} "
+        f"| {row['median'] * least_seconds:.0%} |",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from audd_jax.models.gradient_reversal import reverse_gradient
+from audd_jax.models.hybrid import BASE, Detector, initialise
+from audd_jax.models.numerics import choose_numerics
+from audd_jax.models.pooling import max_pool
+from audd_jax.models.products import attend, matmul
+from audd_jax.models.winograd import convolve_3x3
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
+
+
+def value_and_cotangents(function, *inputs):
+    def both(*inputs):
+        value, pull_back = jax.vjp(function, *inputs)
+        return value, *pull_back(jnp.asarray(normal(*value.shape), value.dtype))
+
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(both)(*inputs)
+
+
+def assert_same(fast, plain, *inputs, tolerance):
+    pairs = zip(*(value_and_cotangents(f, *inputs) for f in (fast, plain)), strict=True)
+    for ours, theirs in pairs:
+        error = np.linalg.norm(np.float32(ours) - theirs)
+        assert error <= tolerance * np.linalg.norm(theirs)
+
+
+def test_base_has_the_papers_parameter_count():
+    shapes = jax.eval_shape(lambda: initialise(Detector(BASE, 10), key=jax.random.key(0)))
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == 97_896_266
+
+
+def test_reversal_is_the_identity_with_a_negated_scaled_gradient():
+    x = normal(3, 4)
+    value, gradient = jax.value_and_grad(lambda x: (reverse_gradient(x, 0.25) ** 2).sum())(x)
+    assert value == pytest.approx((x**2).sum())
+    np.testing.assert_allclose(gradient, -0.25 * 2 * x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sides", [(8, 8), (7, 14), (1, 3)])
+def test_winograd_equals_the_direct_convolution(sides):
+    def direct(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
+
+    assert_same(convolve_3x3, direct, normal(2, *sides, 5), normal(3, 3, 5, 6), tolerance=1e-5)
+
+
+@pytest.mark.parametrize(("before", "padding"), [(0, "SAME"), (1, ((1, 1), (1, 1)))])
+def test_max_pool_equals_flaxs(before, padding):
+    assert_same(
+        lambda x: max_pool(x, before),
+        lambda x: nn.max_pool(x, (3, 3), (2, 2), padding),
+        normal(2, 8, 6, 3) - 2,  # mostly negative, so padding with zeros would show
+        tolerance=1e-7,
+    )
+
+
+def test_bfloat16_products_and_attention_follow_float32():
+    numerics = choose_numerics("bfloat16")
+    left, right = normal(2, 5, 32), normal(32, 8)
+    assert_same(lambda x, w: matmul(x, w, numerics), jnp.matmul, left, right, tolerance=2e-2)
+    assert_same(
+        lambda *qkv: attend(*(x.astype(numerics.results) for x in qkv), numerics),
+        jax.nn.dot_product_attention,
+        *(normal(2, 7, 2, 16), *normal(2, 2, 10, 2, 16)),
+        tolerance=2e-2,
+    )
