@@ -1,0 +1,1 @@
+"""Matplotlib figures. They draw what was measured, and never run a model."""

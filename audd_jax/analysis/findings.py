@@ -1,0 +1,200 @@
+"""Everything that the report shows of one run, measured once and kept without the model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+from sklearn.manifold import TSNE
+
+from audd_jax.analysis import dropped_tokens, network, samples
+from audd_jax.analysis.domain_gap import discrepancy, probe_accuracy
+from audd_jax.analysis.network import Features
+from audd_jax.analysis.places import spread_over_face
+from audd_jax.analysis.runs import Run
+from audd_jax.evaluation.evaluate import Result, summarise
+from audd_jax.evaluation.predictions import Predictions, predict
+from audd_jax.evaluation.splits import Frames
+from audd_jax.models.hybrid import Params
+from audd_jax.workdir.logs import Row, read_metrics
+from audd_jax.workdir.trained_model import TrainedModel, restore_model
+
+PICTURE_SIZE = 112
+_FACES_PER_MAP = 16
+_FEWEST_EMBEDDED = 10
+Absent = str  # in place of a finding: one sentence saying why it does not apply
+_ONE_DOMAIN = "The run has one dataset, so there are no two domains to compare."
+_TOO_FEW = f"t-SNE needs at least {_FEWEST_EMBEDDED} different faces."
+
+
+@dataclass(frozen=True)
+class Scores:
+    predictions: Predictions
+    result: Result
+
+
+@dataclass(frozen=True)
+class Embedding:
+    points: np.ndarray
+    frames: Frames
+    balanced_au: int
+
+
+@dataclass(frozen=True)
+class DomainEmbedding:
+    points: dict[str, np.ndarray]  # by dataset, the source first
+
+
+@dataclass(frozen=True)
+class Evidence:
+    aus: tuple[int, ...]
+    frames: Frames
+    maps: np.ndarray  # Grad-CAM, one per face, at PICTURE_SIZE
+
+
+@dataclass(frozen=True)
+class Drops:
+    maps: np.ndarray  # percent, one per TD-Unit, at PICTURE_SIZE
+    even_rate: float  # what every token would have if none were preferred
+
+
+@dataclass(frozen=True)
+class Findings:
+    run: Run
+    step: int
+    history: list[Row]
+    scores: Scores | Absent
+    discrepancy: np.ndarray | Absent
+    probe: list[float] | Absent
+    embedding: Embedding | Absent
+    domain_embedding: DomainEmbedding | Absent
+    single_evidence: list[Evidence] | Absent
+    combined_evidence: list[Evidence] | Absent
+    drops: Drops | Absent
+
+
+def examine(run: Run, announce: Callable[[str], object]) -> Findings:
+    announce("scoring")
+    model = restore_model(run.workdir)
+    # One device does the rest; with replicated weights, each would repeat the same work.
+    inside = _Inside(model, jax.device_put(model.params, jax.local_devices()[0]))
+    scores = _scores(run, model)
+
+    announce("features")
+    domains = [inside.features(frames) for frames in run.domain_samples]
+
+    announce("probes")
+    two = len(domains) == 2
+    gap = discrepancy(*(domain.blocks[-1] for domain in domains)) if two else _ONE_DOMAIN
+    probe = _probe(run, domains) if two else _ONE_DOMAIN
+    drops = _drops(run.workdir, model, domains[0])
+
+    announce("t-SNE")
+    embedding = _embedding(run, inside)
+    domain_embedding = _domain_embedding(run, domains) if two else _ONE_DOMAIN
+
+    announce("Grad-CAM")
+    single, combined = _evidence(run, inside)
+    return Findings(
+        run=run,
+        step=model.step,
+        history=read_metrics(run.workdir),
+        scores=scores,
+        discrepancy=gap,
+        probe=probe,
+        embedding=embedding,
+        domain_embedding=domain_embedding,
+        single_evidence=single,
+        combined_evidence=combined,
+        drops=drops,
+    )
+
+
+@dataclass(frozen=True)
+class _Inside:
+    model: TrainedModel
+    params: Params
+
+    def view(self, frames: Frames) -> samples.Pixels:
+        return samples.model_view(frames, self.model.detector.architecture.image_size)
+
+    def features(self, frames: Frames) -> Features:
+        return network.features(self.model.detector, self.params, self.view(frames))
+
+    def evidence(self, frames: Frames, aus: tuple[int, ...]) -> Evidence:
+        detector = self.model.detector
+        explained = np.tile(np.isin(self.model.record.config.aus, aus), (len(frames), 1))
+        grids = network.grad_cam(detector, self.params, self.view(frames), explained)
+        return Evidence(aus, frames, spread_over_face(grids, detector.architecture, PICTURE_SIZE))
+
+
+def _scores(run: Run, model: TrainedModel) -> Scores | Absent:
+    if isinstance(run.test, str):
+        return run.test
+    predictions = predict(model, run.test, run.split, reuse_from=run.workdir)
+    return Scores(predictions, summarise(run.workdir, model, predictions))
+
+
+def _probe(run: Run, domains: list[Features]) -> list[float] | Absent:
+    subjects = [frames.column("subject") for frames in run.domain_samples]
+    if min(len(set(people)) for people in subjects) < 2:
+        return "A probe is tested on other people, so it needs two subjects in each domain."
+    blocks = zip(*(domain.blocks for domain in domains), strict=True)
+    return [probe_accuracy(source, target, *subjects) for source, target in blocks]
+
+
+def _drops(workdir: Path, model: TrainedModel, source: Features) -> Drops | Absent:
+    method = dropped_tokens.token_dropper(model)
+    if isinstance(method, str):
+        return method
+    shape, count = model.detector.architecture, dropped_tokens.tokens_dropped(method)
+    discriminators = dropped_tokens.restore_discriminators(workdir, model.step, method)
+    rates = [
+        dropped_tokens.drop_rates(discriminator, means, count, key=jax.random.key(site))
+        for site, (discriminator, means) in enumerate(
+            zip(discriminators, source.token_means, strict=True)
+        )
+    ]
+    grids = np.array(rates).reshape(len(rates), math.isqrt(shape.tokens), -1)
+    even = 100 * count / shape.tokens
+    return Drops(even + spread_over_face(grids - even, shape, PICTURE_SIZE), even)
+
+
+def _embedding(run: Run, inside: _Inside) -> Embedding | Absent:
+    if isinstance(run.test, str):
+        return run.test
+    frames, au = samples.balanced_sample(run.test, run.aus)
+    points = _t_sne(inside.features(frames).final)
+    return _TOO_FEW if points is None else Embedding(points, frames, au)
+
+
+def _domain_embedding(run: Run, domains: list[Features]) -> DomainEmbedding | Absent:
+    source, target = (domain.final[: samples.EMBEDDED_FACES // 2] for domain in domains)
+    if (points := _t_sne(np.concatenate([source, target]))) is None:
+        return _TOO_FEW
+    names = [frames.dataset.name for frames in run.domain_samples]
+    return DomainEmbedding(dict(zip(names, np.split(points, [len(source)]), strict=True)))
+
+
+def _t_sne(features: np.ndarray) -> np.ndarray | None:
+    if len(np.unique(features, axis=0)) < _FEWEST_EMBEDDED:
+        return None
+    perplexity = min(30, (len(features) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(features)
+
+
+def _evidence(run: Run, inside: _Inside) -> tuple[list[Evidence] | Absent, list[Evidence] | Absent]:
+    if isinstance(test := run.test, str):
+        return test, test
+
+    def explain(groups: list[tuple[int, ...]]) -> list[Evidence]:
+        faces = {aus: samples.showing(test, aus, _FACES_PER_MAP) for aus in groups}
+        return [inside.evidence(frames, aus) for aus, frames in faces.items() if len(frames)]
+
+    return (
+        explain([(au,) for au in run.aus]) or "No test frame is labelled with an AU as present.",
+        explain(samples.common_combinations(test, run.aus))
+        or "No two of the model's AUs occur together often enough in the test frames.",
+    )

@@ -1,0 +1,68 @@
+"""Which faces the report looks at. No model's output decides, so all runs get the same faces."""
+
+import itertools
+
+import numpy as np
+from jaxtyping import UInt8
+
+from audd_jax.evaluation.protocol import default_split
+from audd_jax.evaluation.splits import Frames, select
+from data_pipelines.batches import framed_size, read_pixels
+from data_pipelines.storage.dataset import PreparedDataset
+
+Pixels = UInt8[np.ndarray, "faces size size 3"]
+
+DOMAIN_FACES = 400  # of each domain
+EMBEDDED_FACES = 400  # as in Figure 5
+_EMBEDDED_AU = 6
+_COMBINATIONS = 5
+_FEWEST_FOR_A_COMBINATION = 3
+
+
+def model_view(frames: Frames, size: int) -> Pixels:
+    """The middle of each crop, which is what the model is shown."""
+    side = framed_size(size)
+    margin = (side - size) // 2
+    pixels = read_pixels(frames.dataset, frames.rows, side)
+    return pixels[:, margin : margin + size, margin : margin + size]
+
+
+def domain_sample(dataset: PreparedDataset, fold: int, *, is_source: bool) -> Frames:
+    """Held-out faces if there are two people's, and otherwise any. No label is read."""
+    frames = select(dataset, fold, default_split(dataset, is_source=is_source))
+    if len(set(frames.column("subject"))) < 2:
+        frames = Frames(dataset, np.arange(len(dataset.frames)))
+    return _shuffled(frames, DOMAIN_FACES)
+
+
+def balanced_sample(frames: Frames, aus: tuple[int, ...]) -> tuple[Frames, int]:
+    """Up to half with AU6 as in Figure 5, or with the first AU that varies; and that AU."""
+    labels = frames.labels(aus)
+    varying = [au for au, column in zip(aus, labels.T, strict=True) if {0, 1} <= set(column)]
+    au = _EMBEDDED_AU if _EMBEDDED_AU in varying else (varying or aus)[0]
+    present = labels[:, aus.index(au)] == 1
+    halves = [_shuffled(frames.where(half), EMBEDDED_FACES // 2) for half in (present, ~present)]
+    return Frames(frames.dataset, np.concatenate([half.rows for half in halves])), au
+
+
+def showing(frames: Frames, aus: tuple[int, ...], count: int) -> Frames:
+    """Faces labelled with all of `aus`, one of each person before a second of anyone."""
+    found = _shuffled(frames.where((frames.labels(aus) == 1).all(axis=1)), len(frames))
+    turn = found.dataset.frames.iloc[found.rows].groupby("subject", observed=True).cumcount()
+    return found.where(np.argsort(turn.to_numpy(), kind="stable")[:count])
+
+
+def common_combinations(frames: Frames, aus: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The pairs that most often occur together, relative to how often either occurs."""
+    present = dict(zip(aus, (frames.labels(aus) == 1).T, strict=True))
+    overlap = {
+        (first, second): together / (present[first] | present[second]).sum()
+        for first, second in itertools.combinations(sorted(aus), 2)
+        if (together := (present[first] & present[second]).sum()) >= _FEWEST_FOR_A_COMBINATION
+    }
+    return sorted(sorted(overlap, key=lambda pair: -overlap[pair])[:_COMBINATIONS])
+
+
+def _shuffled(frames: Frames, count: int) -> Frames:
+    # The same seed everywhere, so that a report can be repeated.
+    return frames.where(np.random.default_rng(0).permutation(len(frames))[:count])
