@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ class Predictions:
     aus: tuple[int, ...]
     probabilities: np.ndarray
     thresholds: tuple[float, ...]
-    fingerprint: str  # of the weights and the pictures that gave the probabilities
+    fingerprint: str  # of the pictures, the weights and the probabilities
 
     @property
     def names(self) -> list[str]:
@@ -52,13 +53,17 @@ def predict(
     model: TrainedModel, frames: Frames, split: str, *, reuse_from: Path | None = None
 ) -> Predictions:
     """`reuse_from` is a workdir whose stored probabilities serve if they are still current."""
-    aus, fingerprint = tuple(model.record.config.aus), _fingerprint(model, frames)
-    probabilities = None
-    if reuse_from is not None:
-        probabilities = _stored(result_files(reuse_from, frames, split), fingerprint, aus)
-    if probabilities is None or len(probabilities) != len(frames):
-        probabilities = score_frames(model.detector, model.params, frames)
-    return Predictions(frames, split, aus, probabilities, model.thresholds, fingerprint)
+    aus = tuple(model.record.config.aus)
+
+    def predictions(probabilities: np.ndarray) -> Predictions:
+        fingerprint = _fingerprint(frames.column("digest"), model.params, probabilities)
+        return Predictions(frames, split, aus, probabilities, model.thresholds, fingerprint)
+
+    if reuse_from and (stored := _stored(*result_files(reuse_from, frames, split), aus)):
+        fingerprint, probabilities = stored
+        if (reused := predictions(probabilities)).fingerprint == fingerprint:
+            return reused
+    return predictions(score_frames(model.detector, model.params, frames))
 
 
 def result_files(workdir: Path, frames: Frames, split: str) -> tuple[Path, Path]:
@@ -67,20 +72,18 @@ def result_files(workdir: Path, frames: Frames, split: str) -> tuple[Path, Path]
     return Path(f"{stem}.json"), Path(f"{stem}.csv")
 
 
-def _stored(files: tuple[Path, Path], fingerprint: str, aus: tuple[int, ...]) -> np.ndarray | None:
-    figures, per_frame = files
+def _stored(figures: Path, per_frame: Path, aus: tuple[int, ...]) -> tuple[str, np.ndarray] | None:
     names = [au_name(au) for au in aus]
     try:
-        if json.loads(figures.read_bytes()).get("fingerprint") != fingerprint:
-            return None
-        table = pd.read_csv(per_frame, usecols=names, dtype=np.float32)
-    except (OSError, ValueError):  # missing or damaged, and scoring again mends both
+        fingerprint = json.loads(figures.read_bytes())["fingerprint"]
+        table = pd.read_csv(per_frame, usecols=names)
+        return fingerprint, table[names].to_numpy(np.float32)
+    except (KeyError, OSError, ValueError):  # missing or damaged, and scoring again mends both
         return None
-    return table[names].to_numpy()
 
 
-def _fingerprint(model: TrainedModel, frames: Frames) -> str:
-    digest = hashlib.sha256(frames.column("digest").tobytes())
-    for leaf in jax.tree.leaves(model.params):
+def _fingerprint(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(arrays):
         digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()[:16]
