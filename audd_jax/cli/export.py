@@ -13,11 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from audd_jax.inference.coding import warn_if_collapsed
     from audd_jax.inference.export import export
     from audd_jax.startup import tune_process
 
     tune_process()
     difference = export(args.model, args.out, onnx=args.onnx)
+    warn_if_collapsed(args.model)
     print(f"Wrote {args.out}: {', '.join(sorted(path.name for path in args.out.iterdir()))}")
     if difference is not None:
         print(f"onnxruntime and JAX differ by at most {difference:.1g} on trial pictures.")

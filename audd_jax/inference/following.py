@@ -25,7 +25,8 @@ STRETCH_PIXELS = 50_000_000  # bounds memory: six 4K frames
 UNCONFIRMED_SECONDS = 2.0
 SETTLED = 0.04  # of the face's size: a fit that moved less needs no second one
 MOST_FITS = 3
-SAME_PLACE = 0.3  # of the face's size
+# A mesh this near another face slides onto it, so there only the detector is believed.
+CROWDED = 0.7  # of the face's size
 
 
 class Followed(NamedTuple):
@@ -64,15 +65,15 @@ class Follower:
     def through(self, stretch: Iterable[Frame]) -> list[Scene]:
         scenes: list[Scene] = []
         for frame in stretch:
-            scene = Scene(frame, [])
             earlier = scenes[-1].faces if scenes else []
-            none_lost = all([self._carry(face, scene) for face in earlier])  # noqa: C419
-            if not scenes or not none_lost:
-                self._search(scene, search_sides(frame.image))
+            carried = [fit for face in earlier if (fit := self._carry(face, frame))]
+            faces = _with_room([], carried)
+            if not scenes or len(faces) < len(earlier):
+                faces = _with_room(self._search(frame, search_sides(frame.image)), carried)
             elif not earlier:
                 # Costs no more than following one face, and no frame is called empty unseen.
-                self._search(scene, search_sides(frame.image)[:1])
-            scenes.append(scene)
+                faces = self._search(frame, search_sides(frame.image)[:1])
+            scenes.append(Scene(frame, faces))
         return scenes
 
     def join(self, earlier: list[Scene], later: list[Scene]) -> None:
@@ -81,42 +82,47 @@ class Follower:
         self._spread((earlier + later)[::-1])
 
     def _spread(self, scenes: list[Scene]) -> None:
-        for source, scene in pairwise(scenes):
+        for source, (frame, faces) in pairwise(scenes):
             for face in source.faces:
-                recent = abs(scene.frame.seconds - face.detected_at) <= UNCONFIRMED_SECONDS
-                if recent and not _is_among(face.mesh, scene.faces):
-                    self._carry(face, scene)
+                recent = abs(frame.seconds - face.detected_at) <= UNCONFIRMED_SECONDS
+                if recent and _has_room(face, faces) and (fit := self._carry(face, frame)):
+                    faces[:] = _with_room(faces, [fit])
 
-    def _search(self, scene: Scene, sides: list[int]) -> None:
-        for detection, mesh in self._finder.all_faces(scene.frame.image, sides):
-            self._add(scene, mesh, detection.confidence, scene.frame.seconds)
+    def _search(self, frame: Frame, sides: list[int]) -> list[Followed]:
+        found: list[Followed] = []
+        for detection, mesh in self._finder.all_faces(frame.image, sides):
+            # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
+            if all(_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
+                sighting = sight(frame.image, mesh, detection.confidence, self._crop_side)
+                found.append(Followed(mesh, sighting, frame.seconds))
+        return found
 
-    def _carry(self, face: Followed, scene: Scene) -> bool:
-        """Fit a neighbouring frame's face in this one. False if it is not there."""
+    def _carry(self, face: Followed, frame: Frame) -> Followed | None:
+        """A neighbouring frame's face in this one, if it is there."""
         mesh = face.mesh
         for _ in range(MOST_FITS):
-            fitted = self._finder.fitter.from_mesh(scene.frame.image, mesh)
-            if fitted is None:
-                return False
+            if (fitted := self._finder.fitter.from_mesh(frame.image, mesh)) is None:
+                return None
             moved, mesh = _distance(mesh, fitted), fitted
             if moved < SETTLED:
-                return self._add(scene, mesh, face.sighting.confidence, face.detected_at)
-        return False
-
-    def _add(self, scene: Scene, mesh: np.ndarray, confidence: float, detected_at: float) -> bool:
-        # When one person passes behind another, both meshes end up on the one in front.
-        if _is_among(mesh, scene.faces):
-            return False
-        sighting = sight(scene.frame.image, mesh, confidence, self._crop_side)
-        scene.faces.append(Followed(mesh, sighting, detected_at))
-        return True
+                sighting = sight(frame.image, mesh, face.sighting.confidence, self._crop_side)
+                return Followed(mesh, sighting, face.detected_at)
+        return None
 
 
-def _is_among(mesh: np.ndarray, faces: list[Followed]) -> bool:
-    return any(_distance(face.mesh, mesh) < SAME_PLACE for face in faces)
+def _with_room(faces: list[Followed], candidates: list[Followed]) -> list[Followed]:
+    for candidate in candidates:
+        if _has_room(candidate, faces):
+            faces = [*faces, candidate]
+    return faces
+
+
+def _has_room(face: Followed, others: list[Followed]) -> bool:
+    return all(_distance(face.mesh, other.mesh) > CROWDED for other in others)
 
 
 def _distance(mesh: np.ndarray, other: np.ndarray) -> float:
-    """How far apart the eyes and noses are, in sizes of the first face."""
+    """How far apart the eyes and noses are, in sizes of the smaller face."""
     offsets = (mesh[STABLE_POINTS] - other[STABLE_POINTS])[:, :2]
-    return float(np.linalg.norm(offsets, axis=1).mean() / np.ptp(mesh[:, :2], axis=0).max())
+    size = min(np.ptp(points[:, :2], axis=0).max() for points in (mesh, other))
+    return float(np.linalg.norm(offsets, axis=1).mean() / size)

@@ -34,7 +34,7 @@ class Input:
     name: str
     is_video: bool
     frames: Callable[[], Generator[Frame, None, None]]
-    count_frames: Callable[[], int] = lambda: 1
+    count_frames: Callable[[], int | None] = lambda: 1  # for the progress bar
     path: Path | None = None
 
 
@@ -55,14 +55,14 @@ def list_inputs(sources: Iterable[Source], fps: float = 30.0) -> tuple[list[Inpu
             if not paths:
                 raise UserError(f"{given}: no photos or videos here; name a folder that holds some")
         for path in paths:
-            inputs.setdefault(os.path.realpath(path), _from_file(path))  # named twice, coded once
+            inputs.setdefault(path.absolute(), _from_file(path))  # named twice, coded once
     return list(inputs.values()), ignored
 
 
 def _from_file(path: Path) -> Input:
     name = printable(str(path))
     if is_video(path):
-        return Input(name, True, partial(_video_frames, path), lambda: len(frame_times(path)), path)
+        return Input(name, True, partial(_video_frames, path), partial(_count_frames, path), path)
     return Input(name, False, partial(_photo_frames, path), path=path)
 
 
@@ -83,6 +83,13 @@ def _video_frames(path: Path) -> Generator[Frame, None, None]:
     if frame is None:
         raise Unreadable(f"{path}: holds no frame that can be decoded; copy it again")
     check_whole(path)
+
+
+def _count_frames(path: Path) -> int | None:
+    try:
+        return len(frame_times(path))
+    except (Unreadable, OSError):  # reading reports it, after the frames before the fault
+        return None
 
 
 def _from_array(array: np.ndarray, name: str, fps: float) -> Input:

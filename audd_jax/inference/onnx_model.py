@@ -1,19 +1,23 @@
 """The model as ONNX, converted by jax2onnx and checked in onnxruntime before it is kept."""
 
 import logging
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from audd_jax.inference.crops import crop_probabilities
+from audd_jax.models.hybrid import Params
 from audd_jax.models.numerics import Numerics
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import CROP_SIZE
 
 INPUT, OUTPUT = "crops", "probabilities"
+CROP_SHAPE = (CROP_SIZE, CROP_SIZE, 3)
 OPSET = 21
 TOLERANCE = 1e-4
 
@@ -25,39 +29,26 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
         import jax2onnx
-        import onnx_ir
         import onnxruntime
-        from onnx_ir.passes import common as passes
     except ModuleNotFoundError as error:
         raise UserError('--onnx needs an extra: pip install "audd-jax[onnx]"') from error
 
     detector = model.detector.clone(numerics=Numerics(platform="portable"))
     params = jax.device_get(model.params)
 
-    def score(crop: jax.Array) -> jax.Array:
-        return crop_probabilities(detector, params, crop[None])[0]
+    def flat(params: Params, crop: jax.Array) -> jax.Array:
+        # From JAX 0.11, jax2onnx converts neither an inner jit nor the unpacking of a constant.
+        with jax.disable_jit(), jax.ensure_compile_time_eval():
+            return crop_probabilities(detector, params, crop[None])[0]
 
     trials = _trial_crops()
-    expected = [jax.jit(score)(crop) for crop in trials]
+    expected = np.asarray(jax.jit(partial(crop_probabilities, detector))(params, trials))
     # Traced first, since jax2onnx patches jax.numpy while it traces and JAX would cache the result.
-    # It can't pad an array of unknown length, so the batch is a loop over single crops.
-    traced = jaxpr_as_fun(jax.make_jaxpr(score)(trials[0]))
-    graph = jax2onnx.to_onnx(
-        lambda crops: jax.lax.map(lambda crop: traced(crop)[0], crops),
-        [jax.ShapeDtypeStruct(("batch", *trials.shape[1:]), np.uint8)],
-        model_name="audd",
-        opset=OPSET,
-        return_mode="ir",
-        input_names=[INPUT],
-        output_names=[OUTPUT],
+    traced = jaxpr_as_fun(jax.make_jaxpr(flat)(params, trials[0]))
+    single = jax2onnx.to_onnx(
+        lambda crop: traced(*jax.tree.leaves(params), crop)[0], [trials[0]], opset=OPSET
     )
-    for tidy in (
-        passes.LiftSubgraphInitializersToMainGraphPass,
-        passes.RemoveUnusedNodesPass,  # onnxruntime would warn of each unused constant
-        passes.ClearMetadataAndDocStringPass,  # holds paths of this machine
-    ):
-        tidy()(graph)
-    onnx_ir.save(graph, path)
+    path.write_bytes(_over_a_batch(single, detector.au_count).SerializeToString())
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     difference = float(np.abs(session.run([OUTPUT], {INPUT: trials})[0] - expected).max())
@@ -67,6 +58,26 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
             "Export without --onnx, and report the versions of jax and jax2onnx."
         )
     return difference
+
+
+def _over_a_batch(single: Any, au_count: int) -> Any:
+    """Loop over the crops, since jax2onnx can't convert padding when a length is unknown."""
+    import onnx_ir
+    from onnx import TensorProto, helper
+    from onnx_ir.passes import common as passes
+
+    graph = helper.make_graph(
+        [helper.make_node("Scan", [INPUT], [OUTPUT], body=single.graph, num_scan_inputs=1)],
+        "audd",
+        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", *CROP_SHAPE])],
+        [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", au_count])],
+    )
+    single.graph.CopyFrom(graph)
+    batched = onnx_ir.from_proto(single)
+    passes.LiftSubgraphInitializersToMainGraphPass()(batched)
+    passes.RemoveUnusedNodesPass()(batched)  # onnxruntime would warn of each unused constant
+    passes.ClearMetadataAndDocStringPass()(batched)  # these can hold local paths
+    return onnx_ir.to_proto(batched)
 
 
 def _trial_crops() -> np.ndarray:

@@ -55,7 +55,7 @@ class Predictor:
         self.params = jax.device_put(model.params, jax.local_devices()[0])
         self.apply = partial(crop_probabilities, model.detector)
         self._detector = model.detector
-        self._crop_side = framed_size(model.detector.architecture.image_size)
+        self.crop_side = framed_size(model.detector.architecture.image_size)
 
     def predict(
         self,
@@ -71,7 +71,8 @@ class Predictor:
         `skip_broken` is listed in the table's `attrs["broken"]`.
         """
         sources = [inputs] if isinstance(inputs, str | os.PathLike | np.ndarray) else inputs
-        tables, broken = [], {}
+        tables = []
+        broken: dict[str, str] = {}
         with closing(self.outcomes(list_inputs(sources, fps)[0], aligned=aligned)) as outcomes:
             for source, table, error in outcomes:
                 if error and not (skip_broken and isinstance(error, UserError | OSError)):
@@ -92,7 +93,9 @@ class Predictor:
         unscored: list[tuple[Input, Rows, Exception | None]] = []
         with (
             closing(self._observe(aligned)(inputs)) as observed,
-            tqdm(total=len(inputs), unit="file", delay=2, leave=False) as progress,
+            tqdm(
+                total=len(inputs), unit="file", delay=2, leave=False, disable=len(inputs) < 2
+            ) as progress,
         ):
             for source, observations in observed:
                 rows = Rows()
@@ -124,22 +127,22 @@ class Predictor:
                 "frames. Give it crops made the same way and add --aligned, or prepare its data "
                 "without --aligned and train again."
             )
-        return partial(observe_given_crops, self._crop_side) if aligned else self._observer
+        return partial(observe_given_crops, self.crop_side) if aligned else self._observer
 
     @cached_property
     def _observer(self) -> Observer:
-        return Observer(self._crop_side)
+        return Observer(self.crop_side)
 
 
 def _gather(
     source: Input, observations: Iterator[Observation], rows: Rows, crops: CropQueue
 ) -> Exception | None:
     """Queue an input's faces. Its own failure is returned; one of the model's stops everything."""
-    with tqdm(desc=source.name, unit="frame", delay=2, leave=False) as progress:
+    total = source.count_frames()
+    with tqdm(None, source.name, total, leave=False, unit="frame", delay=2) as progress:
         while True:
             try:
                 seen = next(observations)
-                progress.total = progress.total or source.count_frames()
             except StopIteration:
                 return None
             except Exception as error:
