@@ -38,7 +38,7 @@ def tokens_dropped(method: Audd) -> int:
 
 def restore_discriminators(workdir: Path, step: int, method: Audd) -> list[Params]:
     names = [f"token_{site}" for site in range(SITES)]
-    shapes = jax.eval_shape(lambda: method.init(key=jax.random.key(0)))
+    shapes = method.init(key=jax.random.key(0))
     wanted = {"training": {"params": {name: shapes[name] for name in names}}}
     # Only these: the optimiser's state beside them is as large as the model.
     context = ocp.Context()

@@ -71,7 +71,8 @@ def build_sections(runs: list[Findings], *, faces: bool) -> list[Section]:
             "Domain discrepancy",
             "For each feature of the last transformer block, the gap between its mean on source "
             "faces and on target faces, in percent of the larger (Figure 3 of the AUDD paper). "
-            "Lower is more alike. It passes 100 where the means differ in sign.",
+            "It passes 100 where the means differ in sign. Lower is more alike, which is not "
+            "always better: a model that has collapsed scores low too.",
             each("discrepancy", charts.discrepancies),
         ),
         Section(

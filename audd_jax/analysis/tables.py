@@ -9,32 +9,33 @@ from audd_jax.analysis.page import Panel, Table
 from audd_jax.evaluation.comparison import paired, why_unpaired
 from audd_jax.evaluation.table import FURTHER_METRICS, cells, subject_rows
 from audd_jax.settings.loading import flatten
+from audd_jax.workdir.record import FREE_ON_RESUME
 from data_pipelines.aus import au_name
 
 _ALWAYS_SHOWN = ("method", "source", "target", "fold", "seed")
 
 
 def settings(runs: list[Findings]) -> Table:
-    """What each run is, and every setting in which they differ."""
+    """What each run is, and every setting that differs and can change a result."""
     configs = [flatten(found.run.record.config) for found in runs]
     for config in configs:  # a page that is passed on should not show the user's folders
-        config |= {"data_dir": "", "pretrained": Path(config["pretrained"]).name}
+        config["pretrained"] = Path(config["pretrained"]).name
     differing = [
         key
         for key in configs[0]
-        if key not in (*_ALWAYS_SHOWN, "steps")
+        if key not in (*_ALWAYS_SHOWN, *FREE_ON_RESUME, "steps")
         and any(config[key] != configs[0][key] for config in configs)
     ]
-    keys = [*_ALWAYS_SHOWN, *differing]
     rows = [
         [
             found.run.name,
-            *(str(config[key]) or "-" for key in keys),
+            *(str(config[key]) or "-" for key in _ALWAYS_SHOWN),
             f"{found.step:,} of {config['steps']:,}",
+            *(str(config[key]) or "-" for key in differing),
         ]
         for found, config in zip(runs, configs, strict=True)
     ]
-    return Table(["run", *keys, "step"], rows, text_columns=4)
+    return Table(["run", *_ALWAYS_SHOWN, "step", *differing], rows, text_columns=4)
 
 
 def score_panels(scored: Mapping[str, Scores]) -> Iterator[Panel]:
