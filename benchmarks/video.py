@@ -100,7 +100,10 @@ def lengthen(model: str, video: Path) -> None:
             # A process each, since peak memory never falls.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 wall, cpu, peak = pool.submit(_alone, model, video, looped).result()
-        print(f"{length:6,} frames: {wall:.1f} ms a frame, {cpu:.1f} ms of CPU, {peak:.0f} MB peak")
+        print(
+            f"{length:6,} frames: {wall:.1f} ms a frame, {cpu:.1f} ms of CPU, {peak:.0f} MB peak",
+            flush=True,
+        )
 
 
 def _alone(model: str, warm_up: Path, video: Path) -> tuple[float, float, float]:
@@ -121,12 +124,10 @@ def _looped(video: Path, length: int, path: Path) -> Path:
                 if not lap:
                     stream = output.add_stream_from_template(source.streams.video[0])
                 packets = [packet for packet in source.demux(video=0) if packet.size]
-                for packet in packets[: length - first]:
-                    shift = round(lap * period / packet.time_base)
-                    packet.pts, packet.dts = (
-                        None if stamp is None else stamp + shift
-                        for stamp in (packet.pts, packet.dts)
-                    )
+                for index, packet in enumerate(packets[: length - first], first):
+                    assert packet.pts is not None and packet.time_base
+                    packet.pts += round((lap + 1) * period / packet.time_base)
+                    packet.dts = index  # Matroska stores none, but they must rise
                     packet.stream = stream
                     output.mux(packet)
     return path

@@ -13,8 +13,16 @@ SMALLEST_SIDE, LARGEST_SIDE = 640, 1920  # of the picture's longer side, for leg
 _LINE, _GAP, _LABEL_WIDTH, _BAR_WIDTH = 18, 8, 176, 80
 _CARD_WIDTH = _LABEL_WIDTH + _BAR_WIDTH + 56
 _PANEL, _TROUGH, _ABSENT, _TEXT = (24, 24, 24), (60, 60, 60), (135, 135, 135), (235, 235, 235)
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = [(230, 159, 0), (86, 180, 233), (0, 190, 140), (240, 228, 66), (204, 121, 167)]
+# After Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = [
+    (230, 159, 0),
+    (86, 180, 233),
+    (0, 190, 140),
+    (240, 228, 66),
+    (204, 121, 167),
+    (213, 94, 0),
+    (255, 255, 255),
+]
 Row = Mapping[str, Any]
 
 

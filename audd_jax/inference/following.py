@@ -18,13 +18,14 @@ from data_pipelines.faces.alignment import STABLE_POINTS
 from data_pipelines.faces.detection import search_sides
 from data_pipelines.faces.finder import FaceFinder
 
-STRETCH_SECONDS = 0.4
+STRETCH_SECONDS = 0.5
 STRETCH_FRAMES = 24
 STRETCH_PIXELS = 50_000_000  # bounds memory: six 4K frames
 # The mesh can hold on to something that is no longer a face; the detector has to agree this often.
 UNCONFIRMED_SECONDS = 2.0
 SETTLED = 0.04  # of the face's size: a fit that moved less needs no second one
 MOST_FITS = 3
+AT_REST, MOST_FITS_AFTER_SEARCH = 0.01, 8
 # A mesh this near another face slides onto it, so there only the detector is believed.
 CROWDED = 0.7  # of the face's size
 
@@ -90,12 +91,25 @@ class Follower:
 
     def _search(self, frame: Frame, sides: list[int]) -> list[Followed]:
         found: list[Followed] = []
-        for detection, mesh in self._finder.all_faces(frame.image, sides):
+        for detection, rough in self._finder.all_faces(frame.image, sides):
+            mesh = self._at_rest(frame.image, rough)
             # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
             if all(_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
                 sighting = sight(frame.image, mesh, detection.confidence, self._crop_side)
                 found.append(Followed(mesh, sighting, frame.seconds))
         return found
+
+    def _at_rest(self, image: np.ndarray, mesh: np.ndarray) -> np.ndarray:
+        """A tilted head needs more fits than a detection gets, and following would supply them.
+
+        Without this its crop would jump at every search. Most meshes are returned unchanged.
+        """
+        for _ in range(MOST_FITS_AFTER_SEARCH):
+            fitted = self._finder.fitter.from_mesh(image, mesh)
+            if fitted is None or _distance(mesh, fitted) < AT_REST:
+                break
+            mesh = fitted
+        return mesh
 
     def _carry(self, face: Followed, frame: Frame) -> Followed | None:
         """A neighbouring frame's face in this one, if it is there."""

@@ -48,7 +48,6 @@ def test_rows_and_columns(predict):
     faces = table[table.success == 1]
     assert centres(faces) == pytest.approx([56, 56, 196, 56], abs=4)
     assert (faces.filter(like="_c").to_numpy() == (faces[AUS].to_numpy() >= THRESHOLDS)).all()
-    assert (faces[AUS].to_numpy() >= THRESHOLDS).tolist() != (faces[AUS] >= 0.5).values.tolist()
 
 
 def test_phone_rotation_and_exif(predict):

@@ -82,3 +82,10 @@ def test_a_diverged_model_is_refused(model, face_models):
     diverged = replace(model, params=jax.tree.map(lambda tensor: tensor * np.nan, model.params))
     with pytest.raises(UserError, match="NaN"):
         Predictor(diverged)(PHOTOS[0])
+
+
+def test_decisions_use_the_models_own_thresholds(model, face_models):
+    detector = model.detector.clone(numerics=choose_numerics("float32"))
+    for thresholds in ([0, 1, 0, 1, 0], [1, 0, 1, 0, 1]):
+        table = Predictor(replace(model, detector=detector, thresholds=thresholds))(PHOTOS[0])
+        assert list(table.filter(like="_c").iloc[0]) == [1 - value for value in thresholds]

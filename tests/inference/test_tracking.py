@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from audd_jax.inference.following import STRETCH_SECONDS, stretches
+from audd_jax.inference.following import stretches
 from audd_jax.inference.inputs import Frame, Input
 from benchmarks.video import differences, plain_loop
 from data_pipelines.faces.detection import FaceDetector
+from data_pipelines.media.videos import read_video
 from tests import needs
 from tests.data.numbered_frames import write_video
 from tests.inference.scenes import centres, scene
@@ -25,7 +26,7 @@ def test_an_action_of_one_frame_shows(predictor):
     assert change[5] > 3 * np.delete(change, 5).max()
 
 
-@pytest.mark.parametrize(("enters", "leaves"), [(4, 17), (14, 20), (19, 20)])
+@pytest.mark.parametrize(("enters", "leaves"), [(4, 17), (15, 18), (19, 20)])
 def test_someone_who_enters_has_rows_from_their_first_frame(enters, leaves, predictor):
     alone, both = scene(ANN), scene(ANN, BOB)
     table = predictor(np.stack([both if enters <= n <= leaves else alone for n in range(1, 21)]))
@@ -39,11 +40,11 @@ def test_a_face_in_one_frame_of_an_empty_room_is_found(predictor):
 
 
 @pytest.mark.parametrize("fps", [1, 12, 30, 240])
-def test_searches_are_under_half_a_second_apart(fps):
+def test_searches_are_at_most_half_a_second_apart(fps):
     frames = [Frame(n + 1, n / fps, np.zeros((1, 1, 3))) for n in range(100)]
     parts = list(stretches(frames))
     assert [frame.number for part in parts for frame in part] == list(range(1, 101))
-    assert max(part[-1].seconds - part[0].seconds for part in parts) < STRETCH_SECONDS < 0.5
+    assert max(part[-1].seconds - part[0].seconds for part in parts) < 0.5
 
 
 def test_most_frames_are_followed_and_not_searched(predictor, monkeypatch):
@@ -111,3 +112,10 @@ def test_real_clips(name, frames, people, predictor):
     assert list(zip(table.frame, table.face_id, strict=True)) == [
         (frame, person) for frame in range(1, frames + 1) for person in range(people)
     ]
+
+
+def test_a_tilted_head_does_not_jump_at_each_search(predictor):
+    tilted = list(read_video(needs.shared("clips") / "two-people.gif"))[30].rgb()
+    table = predictor(np.stack([tilted] * 8), fps=8)
+    boxes = table.groupby("face_id")[["face_x", "face_y", "face_width", "face_height"]]
+    assert (boxes.max() - boxes.min()).max(axis=None) < 2
