@@ -28,7 +28,7 @@ def _keep_freed_memory() -> None:
 
 def _use_compilation_cache() -> None:
     """The folder that JAX was given, or else one private to the user, since entries are code."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         folder = platformdirs.user_cache_path("audd-jax") / "compiled"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))

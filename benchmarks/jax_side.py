@@ -24,17 +24,15 @@ def train(config: ConfigDict, seconds: float) -> Figures:
     trainer = Trainer(config)
     state, pixels = trainer.initial_state(None), divide(random_pixels(config))
     every_pair = [orders_for(trainer, *sites) for sites in SITE_PAIRS]
-    with Programs(trainer.step) as programs:
-        for ready in [programs.prepare(state, orders, pixels) for orders in every_pair]:
-            ready.result()
+    programs = Programs(trainer.step)
+    programs.prepare(state, [(orders, pixels) for orders in every_pair])
 
-        def step(orders: Orders) -> None:
-            nonlocal state
-            state, _ = programs.run(state, orders, pixels)
+    def step(orders: Orders) -> None:
+        nonlocal state
+        state, _ = programs.run(state, orders, pixels)
 
-        calls = [partial(step, orders) for orders in every_pair]
-        images = 2 * config.batch_size
-        return time_rounds(calls, lambda: jax.block_until_ready(state), images, seconds) | _peak()
+    calls, images = [partial(step, orders) for orders in every_pair], 2 * config.batch_size
+    return time_rounds(calls, lambda: jax.block_until_ready(state), images, seconds) | _peak()
 
 
 def infer(config: ConfigDict, seconds: float) -> Figures:

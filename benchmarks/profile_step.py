@@ -14,8 +14,8 @@ from pathlib import Path
 import jax
 
 from audd_jax.cli.config_flags import split_overrides
-from audd_jax.startup import tune_process
 from audd_jax.devices import divide
+from audd_jax.startup import tune_process
 from audd_jax.training.trainer import Trainer
 from benchmarks.workload import benchmark_config, orders_for, random_pixels
 

@@ -5,15 +5,8 @@ from functools import partial
 
 from audd_jax.settings.loading import flatten
 from benchmarks.worker import in_new_process
-from benchmarks.workload import benchmark_config
+from benchmarks.workload import BATCHES, benchmark_config
 
-# Per domain for training, and in all for inference.
-BATCHES = {
-    ("gpu", "base"): {"train": 36, "infer": 128},
-    ("cpu", "base"): {"train": 4, "infer": 8},
-    ("gpu", "small"): {"train": 16, "infer": 256},
-    ("cpu", "small"): {"train": 16, "infer": 96},
-}
 HEADER = """
 | Work | Contender | Images/s, median (range) | Ours is | Start-up, s | Peak GB | Matrix rate |
 |---|---|---|---|---|---|---|"""

@@ -12,6 +12,14 @@ from audd_jax.training.step import Orders
 from audd_jax.training.trainer import Trainer
 from data_pipelines.batches import framed_size
 
+# Per domain for training, and in all for inference.
+BATCHES = {
+    ("gpu", "base"): {"train": 36, "infer": 128},
+    ("cpu", "base"): {"train": 4, "infer": 8},
+    ("gpu", "small"): {"train": 16, "infer": 256},
+    ("cpu", "small"): {"train": 16, "infer": 96},
+}
+
 
 def benchmark_config(name: str, overrides: Mapping[str, Any]) -> ConfigDict:
     fixed = {"aus": tuple(range(1, 11)), "steps": 1000, "source_only_share": 0, "pretrained": ""}

@@ -17,8 +17,8 @@ def get_config() -> ConfigDict:
     config.pretrained = "resnet18.a1_in1k"
     config.steps = 1000
     config.batch_size = 16
-    config.source_only_share = 0.4
-    config.checkpoint_every = 200
+    config.source_only_share = 0.5
+    config.checkpoint_every = 250
     config.validation_frames = 1024
     config.audd.stop_at_chance = True
     config.optimiser.name = "adamw"

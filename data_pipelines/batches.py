@@ -34,7 +34,7 @@ def shrink(crop: np.ndarray, side: int) -> np.ndarray:
 def read_pixels(dataset: PreparedDataset, rows: np.ndarray, side: int) -> np.ndarray:
     """uint8 RGB, [rows, side, side, 3]."""
     # JPEG decodes at a half or a quarter of its size for less than the full price.
-    reduction = max((factor for factor in _REDUCED_READS if CROP_SIZE >= side * factor), default=1)
+    reduction = max((factor for factor in _REDUCED_READS if side * factor <= CROP_SIZE), default=1)
     pixels = np.empty((len(rows), side, side, 3), np.uint8)
     for slot, row in zip(pixels, rows.tolist(), strict=True):
         decoded = cv2.imdecode(
@@ -91,8 +91,13 @@ def ordered_batches(
         yield from batches
 
 
+def loader_threads() -> int:
+    """Decoding releases the GIL, so threads suffice; more than this only queue for it."""
+    return min(os.cpu_count() or 1, 4)
+
+
 def prefetch(batches: grain.MapDataset) -> Any:
-    # Decoding releases the GIL, so threads suffice. Grain's default would buffer 500 batches.
-    threads = min(os.cpu_count() or 1, 8)
+    threads = loader_threads()
+    # Grain's default would buffer 500 batches.
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
     return iter(batches.to_iter_dataset(options))

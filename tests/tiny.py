@@ -1,6 +1,13 @@
 """One very small model for all tests that train, so that they share compiled programs."""
 
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
 from audd_jax.settings.loading import load_config, override
+from data_pipelines.importers.manifest import list_frames
+from data_pipelines.preparation.prepare import prepare
 
 TINY = {
     "model.trunk": "resnet18",
@@ -25,3 +32,13 @@ def tiny_config(**overrides):
 
 def tiny_flags(**overrides):
     return [f"--config.{key}={value}" for key, value in (TINY | overrides).items()]
+
+
+def prepared_with(change, manifest, data_dir, name):
+    """Prepare one of the `manifests` after `change(table)`, and return that table."""
+    table = pd.read_csv(manifest)
+    change(table)
+    with tempfile.NamedTemporaryFile(suffix=".csv", dir=manifest.parent) as changed:
+        table.to_csv(changed.name, index=False)
+        prepare(list_frames(Path(changed.name)), data_dir, name, aligned=True)
+    return table

@@ -15,6 +15,7 @@ from audd_jax.methods.losses import au_loss
 from audd_jax.models import drop_units
 from audd_jax.models.drop_units import Discriminator, Verdict
 from audd_jax.models.hybrid import SITES, Detector, Hybrid, Params
+from audd_jax.models.parameters import random_params, shapes_of
 from audd_jax.models.products import Maps
 from audd_jax.models.transformer import Tokens
 
@@ -42,14 +43,11 @@ class Audd:
         shape = self.detector.architecture
         widths = {f"channel_{site}": width for site, width in enumerate(shape.stage_channels)}
         widths |= {f"token_{site}": shape.tokens for site in range(SITES)}
-        return {
-            name: Discriminator().lazy_init(
-                site_key, jax.ShapeDtypeStruct((2, width), jnp.float32), 0.0
-            )["params"]
-            for (name, width), site_key in zip(
-                widths.items(), jax.random.split(key, len(widths)), strict=True
-            )
+        shapes = {
+            name: shapes_of(Discriminator(), np.zeros((2, width), np.float32), 0.0)
+            for name, width in widths.items()
         }
+        return random_params(shapes, key=key)
 
     def plan(self, step: int) -> Sites:
         channel, token = np.random.default_rng([self.seed, step]).integers(SITES, size=2)
@@ -87,10 +85,13 @@ class Audd:
                 "token_mean_size": jnp.abs(pooled).mean(),
             }
             # Target images have no further part in the loss.
-            ranking = drop_units.rank_for_dropping(
-                verdict.scores[:sources], keys=token_keys[:sources]
+            features = self._after_token_site(
+                backbone,
+                sites.token,
+                tokens[:sources],
+                verdict.scores[:sources],
+                token_keys[:sources],
             )
-            features = self._after_token_site(backbone, tokens[:sources], ranking, sites.token)
 
         metrics["au_loss"] = au_loss(detector.head(features), batch.labels)
         total = metrics["au_loss"]
@@ -127,12 +128,18 @@ class Audd:
         return maps, metrics
 
     def _after_token_site(
-        self, backbone: Hybrid, tokens: Tokens, ranking: drop_units.Ranking, site: int
+        self,
+        backbone: Hybrid,
+        site: int,
+        tokens: Tokens,
+        scores: drop_units.Scores,
+        keys: PRNGKeyArray,
     ) -> Array:
         """Drop tokens, run the remaining blocks and pool."""
         length, remaining = tokens.shape[1], backbone.blocks[site + 1 :]
         copies = 1
         if count := drop_units.drop_count(length, self.drop_ratio):
+            ranking = drop_units.rank_for_dropping(scores, keys=keys)
             tokens = drop_units.kept_tokens(tokens, ranking, count)
             # After the last block, LayerNorm would undo the rescale: average the survivors only.
             if remaining:

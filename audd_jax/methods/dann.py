@@ -15,6 +15,7 @@ from audd_jax.methods.warm_up import Ramp
 from audd_jax.models.drop_units import domain_loss, domains_of
 from audd_jax.models.gradient_reversal import reverse_gradient
 from audd_jax.models.hybrid import Detector, Params
+from audd_jax.models.parameters import random_params, shapes_of
 
 ADVERSARY = nn.Sequential([nn.Dense(256), nn.relu, nn.Dense(256), nn.relu, nn.Dense(2)])
 
@@ -27,7 +28,7 @@ class Dann:
 
     def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
         features = jax.ShapeDtypeStruct((1, self.detector.architecture.width), jnp.float32)
-        return {"adversary": dict(ADVERSARY.lazy_init(key, features)["params"])}
+        return {"adversary": random_params(shapes_of(ADVERSARY, features), key=key)}
 
     def plan(self, step: int) -> Weighted:
         return self.ramp.plan(step, self.weight)

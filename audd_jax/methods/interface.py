@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Int, PRNGKeyArray
@@ -24,7 +25,7 @@ def model_params(params: Mapping[str, Params]) -> Params:
 class State(struct.PyTreeNode):
     """Parameters come in named groups, each with optimiser state of its own."""
 
-    step: Int[Array, ""]
+    step: Int[Array | np.ndarray, ""]
     params: dict[str, Params]
     optimiser: dict[str, Any]
 

@@ -16,6 +16,7 @@ from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, State, We
 from audd_jax.methods.losses import au_loss
 from audd_jax.methods.warm_up import Ramp
 from audd_jax.models.hybrid import Detector, Logits, Params
+from audd_jax.models.parameters import random_params
 from audd_jax.models.products import Maps
 
 
@@ -28,7 +29,7 @@ class Mcd:
 
     def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
         shape = self.detector.architecture.width, self.detector.au_count
-        return {"difference": {"kernel": 0.02 * jax.random.normal(key, shape)}}
+        return random_params({"difference": {"kernel": jax.ShapeDtypeStruct(shape, "f4")}}, key=key)
 
     def plan(self, step: int) -> Weighted:
         return self.ramp.plan(step, self.weight)
@@ -56,7 +57,7 @@ class Mcd:
         assert batch.unlabelled is not None
         first, second = map(jax.nn.sigmoid, self._classify(params, batch.unlabelled.images))
         discrepancy = jnp.abs(first - second).sum(axis=1).mean()  # summed over AUs, as Eq. 1 is
-        return weight * discrepancy, {"discrepancy": discrepancy}
+        return discrepancy * weight, {"discrepancy": discrepancy}
 
     def classifier_loss(
         self, params: dict[str, Params], batch: Batch, weight: ArrayLike

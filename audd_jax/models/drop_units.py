@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from audd_jax.models.gradient_reversal import reverse_gradient
+from audd_jax.models.parameters import parameter
 from audd_jax.models.products import Maps
 from audd_jax.models.transformer import Tokens
 
@@ -35,8 +36,8 @@ class Discriminator(nn.Module):
 
     @nn.compact
     def __call__(self, pooled: Float[Array, "batch features"], reversal: ArrayLike) -> Verdict:
-        kernel = self.param("kernel", nn.initializers.normal(0.02), (pooled.shape[-1], 2))
-        bias = self.param("bias", nn.initializers.zeros, (2,))
+        kernel = parameter(self, "kernel", pooled.shape[-1], 2)
+        bias = parameter(self, "bias", 2)
 
         def logits(features: Array) -> Array:
             return jnp.dot(features, kernel, precision="highest") + bias[None]

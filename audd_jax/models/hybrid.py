@@ -1,7 +1,6 @@
 """The ResNet-transformer hybrid of Table I, and the AU detector on top of it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,13 +9,13 @@ from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 from audd_jax.models.layers import Dense
 from audd_jax.models.numerics import Numerics, choose_numerics
+from audd_jax.models.parameters import Params, parameter, random_params, shapes_of
 from audd_jax.models.products import Maps
 from audd_jax.models.resnet import FAMILIES, Stage
 from audd_jax.models.transformer import Block, Tokens, layer_norm
 
 SITES = 3  # residual stages, and transformer blocks
 TRUNK_STRIDE = 16
-Params = dict[str, Any]
 Logits = Float[Array, "batch aus"]
 
 
@@ -63,9 +62,7 @@ class Hybrid(nn.Module):
             for site, depth in enumerate(shape.stage_depths)
         ]
         self.projection = Dense(shape.width, numerics)
-        self.positions = self.param(
-            "positions", nn.initializers.normal(0.02), (1, shape.tokens, shape.width)
-        )
+        self.positions = parameter(self, "positions", 1, shape.tokens, shape.width)
         self.blocks = [Block(shape.heads, shape.block_depth, numerics) for _ in range(SITES)]
         self.norm = layer_norm()
 
@@ -105,8 +102,10 @@ class Detector(nn.Module):
         return self.head(self.features(images))
 
 
-def initialise(module: Hybrid | Detector, *, key: PRNGKeyArray) -> Params:
-    """Random parameters, without computing or compiling a forward pass."""
+def parameter_shapes(module: Hybrid | Detector) -> Params:
     size = module.architecture.image_size
-    images = jax.ShapeDtypeStruct((1, size, size, 3), jnp.float32)
-    return dict(module.lazy_init(key, images)["params"])
+    return shapes_of(module, jax.ShapeDtypeStruct((1, size, size, 3), jnp.float32))
+
+
+def initialise(module: Hybrid | Detector, *, key: PRNGKeyArray) -> Params:
+    return random_params(parameter_shapes(module), key=key)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from audd_jax.models.numerics import Numerics
+from audd_jax.models.parameters import parameter
 from audd_jax.models.products import Maps, convolve, matmul
 
 FROZEN_STATISTICS = ("running_mean", "running_var")
@@ -19,8 +20,8 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.normal(0.02), (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = parameter(self, "kernel", x.shape[-1], self.features)
+        bias = parameter(self, "bias", self.features)
         y = matmul(x, kernel, self.numerics)
         return y + jnp.broadcast_to(bias, y.shape).astype(y.dtype)
 
@@ -36,10 +37,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param(
-            "kernel", nn.initializers.variance_scaling(2, "fan_in", "normal"), shape
-        )
+        kernel = parameter(self, "kernel", self.size, self.size, x.shape[-1], self.features)
         padding = (self.size // 2, self.size // 2)
         if self.standardised:
             kernel = jax.nn.standardize(kernel, axis=(0, 1, 2), epsilon=1e-8)
@@ -57,8 +55,8 @@ class GroupNorm(nn.Module):
     def __call__(self, x: Maps) -> Maps:
         batch, _, _, channels = x.shape
         groups = min(self.groups, channels)
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        scale = parameter(self, "scale", channels)
+        bias = parameter(self, "bias", channels)
 
         def group_mean(maps: Maps) -> Array:
             means = maps.mean((1, 2)).reshape(batch, groups, -1).mean(-1)
@@ -76,11 +74,11 @@ class FrozenBatchNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        shape = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
-        mean = jax.lax.stop_gradient(self.param("running_mean", nn.initializers.zeros, shape))
-        variance = jax.lax.stop_gradient(self.param("running_var", nn.initializers.ones, shape))
+        channels = x.shape[-1]
+        scale = parameter(self, "scale", channels)
+        bias = parameter(self, "bias", channels)
+        mean = jax.lax.stop_gradient(parameter(self, "running_mean", channels))
+        variance = jax.lax.stop_gradient(parameter(self, "running_var", channels))
         gain = scale * jax.lax.rsqrt(variance + 1e-5)
         return _scale_and_shift(x, gain[None], (bias - mean * gain)[None])
 

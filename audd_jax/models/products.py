@@ -12,6 +12,7 @@ from audd_jax.models.winograd import convolve_3x3
 
 Maps = Float[Array, "batch height width channels"]
 Padding = tuple[int, int]  # before and after, along both height and width
+_WINOGRAD_CHANNELS = 64  # below this, its transforms cost more than it saves
 
 
 def matmul(
@@ -54,7 +55,8 @@ def convolve(
 ) -> Maps:
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
-    if numerics.platform == "cpu" and (len(kernel), stride, padding) == (3, 1, (1, 1)):
+    plain_3x3 = (len(kernel), stride, padding) == (3, 1, (1, 1))
+    if numerics.platform == "cpu" and plain_3x3 and x.shape[-1] >= _WINOGRAD_CHANNELS:
         return convolve_3x3(x, kernel)
     # Where results stay float32 (the CPU), bf16 convolutions are no faster than float32 ones.
     return lax.conv_general_dilated(

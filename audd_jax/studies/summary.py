@@ -65,7 +65,7 @@ def _label(run: Run, study: Study) -> str:
 
 
 def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
-    by_seed = defaultdict(dict)
+    by_seed: dict[int, dict] = defaultdict(dict)
     for run in runs:
         by_seed[run.config.seed][run.config.fold] = results.get(run.name)
     # A seed counts only with all its folds, or rows would average different test subjects.

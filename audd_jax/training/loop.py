@@ -26,7 +26,7 @@ from audd_jax.workdir.trained_model import THRESHOLD
 from data_pipelines.batches import Stream, framed_size, prefetch, training_batches
 from data_pipelines.errors import UserError
 
-_LOOKAHEAD = 32  # steps searched for programs that will be needed soon
+_SAMPLED_STEPS = 64  # searched for the programs that a run needs
 
 
 class Stopped(UserError):
@@ -48,18 +48,13 @@ def run_loop(
         steps=config.steps,
         seed=config.seed,
     ).map(divide)
-    with (
-        Programs(trainer.step) as programs,
-        closing(prefetch(batches[start:])) as stream,
-        _stop_requests() as stop,
-    ):
+    programs = Programs(trainer.step)
+    with closing(prefetch(batches[start:])) as stream, _stop_requests() as stop:
         print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
-        upcoming = range(start, min(start + _LOOKAHEAD, config.steps))
-        kinds = {jax.tree.structure(trainer.orders(step)): step for step in upcoming}
-        for ready in [
-            programs.prepare(state, trainer.orders(step), batches[step]) for step in kinds.values()
-        ]:
-            ready.result()
+        # All at once: they compile in parallel, and one that cannot run fails now, not in an hour.
+        sampled = np.linspace(start, config.steps - 1, _SAMPLED_STEPS).astype(int).tolist()
+        kinds = {jax.tree.structure(trainer.orders(step)): step for step in sampled}
+        programs.prepare(state, [(trainer.orders(step), batches[step]) for step in kinds.values()])
         meter = Meter()
         with _progress_bar(start, config.steps) as progress:
             for step, pixels in enumerate(stream, start + 1):

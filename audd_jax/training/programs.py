@@ -1,5 +1,6 @@
 """The step's compiled programs, one for each shape of plan."""
 
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -10,25 +11,21 @@ from audd_jax.training.step import Orders
 
 
 class Programs:
-    """Compiles in other threads, so programs compile together and while earlier ones run."""
-
     def __init__(self, step: Any) -> None:
         self._step = step
-        self._compiler = ThreadPoolExecutor()
-        self._programs: dict[Any, Future[Any]] = {}
+        self._compiled: dict[Any, Any] = {}
 
-    def __enter__(self) -> "Programs":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._compiler.shutdown(cancel_futures=True)
-
-    def prepare(self, state: State, orders: Orders, pixels: Any) -> Future[Any]:
-        kind = jax.tree.structure(orders)
-        if kind not in self._programs:
-            lowered = self._step.lower(state, orders, pixels)
-            self._programs[kind] = self._compiler.submit(lowered.compile)
-        return self._programs[kind]
+    def prepare(self, state: State, examples: Iterable[tuple[Orders, Any]]) -> None:
+        """Compile for these orders and their pixels, each while the next is being traced."""
+        with ThreadPoolExecutor() as threads:
+            jobs: dict[Any, Future[Any]] = {}
+            for orders, pixels in examples:
+                if (kind := jax.tree.structure(orders)) not in self._compiled | jobs:
+                    jobs[kind] = threads.submit(self._step.lower(state, orders, pixels).compile)
+            self._compiled |= {kind: job.result() for kind, job in jobs.items()}
 
     def run(self, state: State, orders: Orders, pixels: Any) -> tuple[State, Metrics]:
-        return self.prepare(state, orders, pixels).result()(state, orders, pixels)
+        kind = jax.tree.structure(orders)
+        if kind not in self._compiled:
+            self.prepare(state, [(orders, pixels)])
+        return self._compiled[kind](state, orders, pixels)

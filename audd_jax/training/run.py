@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from audd_jax.startup import tune_process
 from audd_jax.evaluation.protocol import Protocol, plan_protocol
 from audd_jax.methods import RECIPES
 from audd_jax.settings.loading import override
+from audd_jax.startup import tune_process
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
 from audd_jax.training.validity import check_config

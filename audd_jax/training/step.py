@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax.typing import ArrayLike
@@ -21,9 +22,9 @@ class Orders(struct.PyTreeNode):
     """What the host decides about a step. As data, seeds and rates share compiled programs."""
 
     plan: Plan
-    seed: ArrayLike
-    learning_rate: ArrayLike
-    auxiliary_rate: ArrayLike  # for the groups that only training needs
+    seed: np.uint32
+    learning_rate: np.float32
+    auxiliary_rate: np.float32  # for the groups that only training needs
 
 
 def build_step(
@@ -80,7 +81,7 @@ def _descend(
         before = params[name], moments[name]
         direction, moment = optimiser.update(grads[name], moments[name], params[name])
         rate = orders.learning_rate if name in MODEL else orders.auxiliary_rate
-        after = optax.tree.add_scale(params[name], -jnp.asarray(rate), direction), moment
+        after = optax.tree.add_scale(params[name], -rate, direction), moment
         # A group that sits a step out keeps its momentum and is not decayed.
         params[name], moments[name] = (
             after if trains is True else jax.tree.map(partial(jnp.where, trains), after, before)

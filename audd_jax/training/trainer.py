@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -42,7 +41,7 @@ class Trainer:
         return jax.device_put(self._new_state(pretrained, parent), replicated())
 
     def restored_state(self, checkpoints: Checkpoints, step: int) -> State:
-        shapes = checkpoint_items(jax.eval_shape(lambda: self._new_state(None)))
+        shapes = checkpoint_items(self._new_state(None))
         items = checkpoints.load(step, shapes, replicated())
         rest = items["training"]
         return State(rest["step"], rest["params"] | items["params"], rest["optimiser"])
@@ -55,8 +54,10 @@ class Trainer:
         if parent is not None:
             model = carry_over(model, self.config.aus, parent)
         params = model | self.method.init(key=method_key)
-        moments = {name: self.optimiser.init(group) for name, group in params.items()}
-        return State(jnp.zeros((), jnp.int32), params, moments)
+        # Every optimiser here starts at zero, and zeros made on the host compile nothing.
+        shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
+        moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        return State(np.zeros((), np.int32), params, moments)
 
 
 def checkpoint_items(state: State) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.errors
 import numpy as np
 import safetensors
 import safetensors.numpy

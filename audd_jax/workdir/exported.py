@@ -16,7 +16,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from audd_jax.devices import replicated
-from audd_jax.models.hybrid import Detector, Params, initialise
+from audd_jax.models.hybrid import Detector, Params, parameter_shapes
 from audd_jax.settings.defaults import defaults
 from audd_jax.settings.loading import flatten, from_flat
 from audd_jax.workdir.record import RUN_FILE, Record
@@ -112,7 +112,7 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
 
 def _read_params(path: Path, detector: Detector) -> Params:
     tensors = safetensors.numpy.load_file(path)
-    shapes = jax.eval_shape(lambda: initialise(detector, key=jax.random.key(0)))
+    shapes = parameter_shapes(detector)
     wanted, found = (
         {(key, tensor.shape, tensor.dtype.name) for key, tensor in group.items()}
         for group in (flatten_dict(shapes, sep="/"), tensors)

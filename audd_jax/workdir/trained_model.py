@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 from ml_collections import ConfigDict
 
 from audd_jax.devices import replicated
-from audd_jax.models.hybrid import Architecture, Detector, Params, initialise
+from audd_jax.models.hybrid import Architecture, Detector, Params, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.workdir.checkpoints import Checkpoints
 from audd_jax.workdir.record import Record, read_record
@@ -37,6 +36,6 @@ def restore_model(workdir: Path) -> TrainedModel:
         step = checkpoints.latest if record.config.select_by == "last" else checkpoints.best
         if step is None:
             raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")
-        shapes = jax.eval_shape(lambda: initialise(detector, key=jax.random.key(0)))
+        shapes = parameter_shapes(detector)
         params = checkpoints.load(step, {"params": shapes}, replicated())["params"]
     return TrainedModel(record, detector, params, (THRESHOLD,) * detector.au_count, step)

@@ -45,7 +45,7 @@ def test_the_lowest_score_is_kept_when_scoring_and_ranking_are_compiled_together
     rng = np.random.default_rng(0)
     params = {"kernel": np.float32(rng.normal(size=(9, 2))), "bias": np.zeros(2, np.float32)}
 
-    @jax.jit
+    @jax.jit(compiler_options={"xla_backend_optimization_level": 3})
     def scores_and_ranking(params, pooled, keys):
         scores = drop_units.Discriminator().apply({"params": params}, pooled, 0.25).scores
         return scores, drop_units.rank_for_dropping(scores, keys=keys)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.hybrid import BASE, Detector, initialise
+from audd_jax.models.hybrid import BASE, Detector, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.models.pooling import max_pool
 from audd_jax.models.products import attend, matmul
@@ -33,7 +33,7 @@ def assert_same(fast, plain, *inputs, tolerance):
 
 
 def test_base_has_the_papers_parameter_count():
-    shapes = jax.eval_shape(lambda: initialise(Detector(BASE, 10), key=jax.random.key(0)))
+    shapes = parameter_shapes(Detector(BASE, 10))
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == 97_896_266
 
 

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/python train.py --config=configs/demo.py --workdir=runs/demo
+	$(BIN)/python eval.py --workdir=runs/demo
+	$(BIN)/audd report runs/demo --out runs/demo/report.html
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-reference
+	PYTHON=$(BIN)/python benchmarks/run
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --no-compile -e .
+	touch $@
+
+# One of pyproject.toml's extras.
+.venv/installed-%: requirements.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --no-compile -e '.[$*]'
+	touch $@ .venv/installed

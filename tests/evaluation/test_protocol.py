@@ -1,0 +1,96 @@
+"""Who is trained on, adapted to, validated on and tested."""
+
+import shutil
+
+import pytest
+
+from audd_jax.evaluation.protocol import plan_protocol
+from audd_jax.methods import RECIPES
+from data_pipelines.errors import UserError
+from data_pipelines.storage.dataset import open_dataset
+from tests.tiny import prepared_with, tiny_config
+
+
+def plan(data_dir, **overrides):
+    config = tiny_config(data_dir=data_dir, **overrides)
+    recipe = RECIPES[config.method]
+    return plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
+
+
+def splits(frames):
+    return frames and (frames.dataset.name, *sorted(set(frames.column("split"))))
+
+
+@pytest.fixture
+def with_parts(data_dir, monkeypatch):
+    """Both datasets, their fixed splits renamed as the three parts."""
+
+    def opened(folder, name):
+        dataset = open_dataset(folder, name)
+        parts = {"test": "part1", "train": "part2", "val": "part3"}
+        dataset.frames["split"] = dataset.frames["split"].map(parts)
+        return dataset
+
+    monkeypatch.setattr("audd_jax.evaluation.protocol.open_dataset", opened)
+    return data_dir
+
+
+def test_fixed_splits_are_used_as_named(data_dir):
+    protocol = plan(data_dir)
+    assert splits(protocol.labelled) == ("left", "train")
+    assert splits(protocol.unlabelled) == ("right", "train")
+    assert splits(protocol.validation) == ("left", "val")
+    assert plan(data_dir, method="source").unlabelled is None
+
+
+@pytest.mark.parametrize(("fold", "parts"), [(1, "123"), (2, "231"), (3, "312")])
+def test_folds_rotate_the_parts(with_parts, fold, parts):
+    a, b, c = (f"part{number}" for number in parts)
+    across = plan(with_parts, fold=fold)
+    assert splits(across.labelled) == ("left", *sorted([a, c]))
+    assert splits(across.unlabelled) == ("right", c)
+    assert splits(across.validation) == ("left", b)
+    upper_bound = plan(with_parts, fold=fold, method="target")
+    assert (splits(upper_bound.labelled), splits(upper_bound.validation)) == (
+        ("right", c),
+        ("right", b),
+    )
+    within = plan(with_parts, fold=fold, method="source", target="")
+    assert splits(within.labelled) == ("left", *sorted([b, c]))
+    held_out = set(within.validation.column("subject"))
+    assert len(held_out) == 3
+    assert held_out.isdisjoint(within.labelled.column("subject"))
+
+
+def test_a_subject_in_training_and_test_data_is_refused(with_parts):
+    with pytest.raises(UserError, match=r"Subject s30 of left .* both the training and the test"):
+        plan(with_parts, target="left")
+
+
+def test_the_same_pictures_under_other_names_are_refused(data_dir, manifests, tmp_path):
+    def disguise(table):
+        table["subject"] = "x" + table["subject"]
+        table["split"] = table["split"].replace({"train": "test", "test": "train"})
+
+    shutil.copytree(data_dir / "left", tmp_path / "left")
+    prepared_with(disguise, manifests["left"], tmp_path, "right")
+    with pytest.raises(UserError, match="also in the training data"):
+        plan(tmp_path)
+
+
+def test_aus_are_those_both_datasets_code(data_dir, manifests, tmp_path):
+    def keep(name, aus):
+        def change(table):
+            for column in table.filter(like="AU"):
+                del table[column]
+            table[aus] = 1
+
+        prepared_with(change, manifests["right"], tmp_path, name)
+
+    shutil.copytree(data_dir / "left", tmp_path / "left")
+    keep("some", ["AU12", "AU02", "AU25"])
+    keep("none", ["AU25"])
+    assert plan(tmp_path, target="some").aus == (2, 12)
+    assert plan(tmp_path, target="some", aus="12").aus == (12,)
+    with pytest.raises(UserError, match="No AU is shared"):
+        plan(tmp_path, target="none")

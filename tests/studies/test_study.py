@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from audd_jax.cli.main import main
+from audd_jax.studies.formats import latex, markdown
+from audd_jax.studies.grid import load_study
+from audd_jax.studies.runner import distinct_runs, result_file
+from audd_jax.studies.summary import summarise
+from data_pipelines.errors import UserError
+from tests.tiny import tiny_flags
+
+
+def study_file(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    return str(tmp_path / "mine.toml")
+
+
+def pretend_finished(study, out, aus, f1_of):
+    for run in study.runs:
+        f1 = dict.fromkeys(aus, f1_of(run.config))
+        result = {"f1": f1, "mean_f1": f1_of(run.config), "collapse": None, "selected_by": "last"}
+        result |= {"dataset": run.config.target, "split": "test"}
+        result["stored_split"] = f"part{run.config.fold}"
+        result_file(study, run, out).parent.mkdir(parents=True)
+        result_file(study, run, out).write_text(json.dumps(result))
+
+
+def test_slices_finished_runs_and_changed_settings(data_dir, tmp_path, capsys):
+    study = study_file(
+        tmp_path,
+        '[[grid]]\nconfig = "small"\npair = "left -> right"\nmethod = "source"\nseed = [0, 1]',
+    )
+    command = ["study", study, "--out", str(tmp_path), *tiny_flags(data_dir=data_dir)]
+    assert main([*command, "--slice", "2/2"]) == 0
+    assert "1 seeds unfinished" in capsys.readouterr().out
+    main([*command, "--dry-run"])
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == [
+        "waiting",
+        "finished",
+        "2",
+    ]
+    assert main(command) == 0
+    assert capsys.readouterr().err.count("already finished") == 1
+
+    means = [
+        json.loads(path.read_text())["mean_f1"] for path in tmp_path.glob("runs/*/eval/*.json")
+    ]
+    row = pd.read_csv(tmp_path / "tables" / "mine.csv").set_index("au").loc["mean"]
+    assert (row["f1"], row["sd"]) == pytest.approx(
+        (np.mean(means), np.std(means, ddof=1)), abs=0.01
+    )
+    assert main([*command, "--config.steps=12"]) == 1
+    assert "steps was 10 and is now 12" in capsys.readouterr().err
+
+
+def test_a_dry_run_names_missing_datasets_and_writes_nothing(tmp_path, capsys):
+    out = tmp_path / "out"
+    main(["study", "table4", "--out", str(out), "--dry-run", f"--config.data_dir={tmp_path}"])
+    printed = capsys.readouterr().out
+    assert "36 runs" in printed
+    assert "audd prepare bp4d" in printed
+    assert "audd prepare disfa" in printed
+    assert not out.exists()
+
+
+def test_equal_runs_are_shared_within_and_between_studies():
+    names = {
+        study: {run.name for run in distinct_runs(load_study(study, {"seed": "0"}))}
+        for study in ("table4", "table6", "figure6")
+    }
+    assert [len(each) for each in names.values()] == [12, 40, 9]
+    assert set.intersection(*names.values()) == {"bp4d_to_disfa-bp4d-disfa-audd-fold1-seed0"}
+
+
+@pytest.mark.parametrize(("aus", "beside"), [([1, 2, 4, 6, 12], True), ([1, 2, 4, 6], False)])
+def test_folds_are_averaged_and_the_paper_stands_beside_its_own_aus(tmp_path, aus, beside):
+    text = '[[grid]]\nconfig = "bp4d_to_disfa"\nfold = [1, 2]\nseed = [0, 1, 2]'
+    study = load_study(study_file(tmp_path, text), {})
+    pretend_finished(
+        study, tmp_path, [f"AU{au:02d}" for au in aus], lambda c: 10 * c.fold + 2 * c.seed
+    )
+    printed = markdown(summarise(study, tmp_path, []))
+    assert "| 17.0 ± 2.0 | 3 |" in printed
+    assert ("| audd (paper) | 37.8 | 38.1 | 56.3 | 53.0 | 67.6 | 50.6 | - |" in printed) == beside
+    assert ("| P-MCD (paper) |" in printed) == beside
+
+
+def test_names_stay_text(tmp_path):
+    text = '[[grid]]\nconfig = "small"\npair = "a_b -> c"\npretrained = "../<b>|100%"'
+    study = load_study(study_file(tmp_path, text), {})
+    assert "/" not in study.runs[0].name
+    pretend_finished(study, tmp_path, ["AU01"], lambda config: 50)
+    tables = summarise(study, tmp_path, [])
+    assert r"\<b>\|100%" in markdown(tables)
+    assert r"a\_b $\rightarrow$ c" in latex(tables)
+    assert r"100\%" in latex(tables)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", r"at least one \[\[grid"),
+        ("seed = [0]\n[[grid]]\nconfig = 'small'", "seed belongs under"),
+        ("[[grid]]\nconfig = 'small'\nseeds = [0]", "Did you mean seed"),
+        ("[[grid]]\nconfig = 'small'\npair = 'a, b'", "SOURCE -> TARGET"),
+        ("[[grid]]\nconfig = small", "line 2"),
+        (
+            f"[[grid]]\nconfig = 'small'\nseed = {[*range(999)]}\nsteps = {[*range(999)]}",
+            "more than",
+        ),
+    ],
+    ids=range(6),
+)
+def test_mistakes_name_the_file_and_the_cause(tmp_path, text, expected):
+    with pytest.raises(UserError, match=f"mine.toml: .*{expected}"):
+        load_study(study_file(tmp_path, text), {})

@@ -1,0 +1,100 @@
+import io
+
+import jax
+import numpy as np
+import optax
+import pytest
+from PIL import Image
+
+from audd_jax.devices import divide
+from audd_jax.methods.audd import Sites
+from audd_jax.settings.defaults import defaults
+from audd_jax.training.augmentation import crop_and_flip
+from audd_jax.training.optimiser import build_optimiser, learning_rate
+from audd_jax.training.programs import Programs
+from audd_jax.training.trainer import Trainer
+from benchmarks.workload import random_pixels
+from data_pipelines.batches import Stream, training_batches
+from data_pipelines.storage.dataset import open_dataset
+from tests import needs
+from tests.tiny import tiny_config
+
+
+def test_only_the_drawn_discriminators_move_and_statistics_stay_frozen():
+    trainer = Trainer(tiny_config(aus="1,2,4,6,12"))
+    state, pixels = trainer.initial_state(None), divide(random_pixels(trainer.config))
+    history = [jax.tree.map(np.array, state.params)]
+    programs = Programs(trainer.step)
+    for channel in (0, 2):
+        orders = trainer.orders(5).replace(plan=Sites(True, np.int32(channel), 1))
+        state, _ = programs.run(state, orders, pixels)
+        history.append(jax.tree.map(np.array, state.params))
+    changed = jax.tree.map(lambda a, b: bool((a != b).any()), *history[1:])
+    moved = {group for group, leaves in changed.items() if any(jax.tree.leaves(leaves))}
+    assert moved == {"backbone", "head", "channel_2", "token_1"}
+    norm = changed["backbone"]["stages_0"]["stem"]["norm"]
+    assert norm == {"scale": True, "bias": True, "running_mean": False, "running_var": False}
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("source", set()),
+        ("target", set()),
+        ("cd_unit", {"channel"}),
+        ("td_unit", {"token"}),
+        ("adversarial", {"channel", "token"}),
+    ],
+)
+def test_each_ablation_has_its_own_adversaries(method, expected):
+    trainer = Trainer(tiny_config(aus="1,2", method=method, source_only_share=0))
+    state = trainer.initial_state(None)
+    inputs = state, trainer.orders(0), divide(random_pixels(trainer.config))
+    program, (_, metrics) = jax.make_jaxpr(trainer.step, return_shape=True)(*inputs)
+    assert {name.split("_")[0] for name in metrics if name.endswith("domain_loss")} == expected
+    assert ("argsort" in str(program)) == method.endswith("unit")
+
+
+def test_the_nine_pairs_of_sites_are_equally_likely():
+    method = Trainer(tiny_config(aus="1", source_only_share=0)).method
+    pairs = [3 * int(plan.channel) + plan.token for plan in map(method.plan, range(4500))]
+    np.testing.assert_allclose(np.bincount(pairs), 500, atol=70)
+
+
+def test_the_papers_optimiser_equals_pytorchs():
+    torch = needs.module("torch")
+    settings = defaults().optimiser
+    ours, params = build_optimiser(settings), {"kernel": np.float32([1, -2, 3])}
+    state, tensor = ours.init(params), torch.tensor(params["kernel"])
+    theirs = torch.optim.SGD([tensor], 0.001, 0.9, weight_decay=5e-4, nesterov=True)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(theirs, [8], 0.1)
+    for step, gradient in enumerate(np.float32(np.random.default_rng(0).normal(0, 50, (10, 3)))):
+        direction, state = ours.update({"kernel": gradient}, state, params)
+        params = optax.tree.add_scale(params, -learning_rate(settings, step, 10), direction)
+        tensor.grad = torch.tensor(gradient)
+        theirs.step()
+        schedule.step()
+    np.testing.assert_allclose(params["kernel"], tensor.numpy(), rtol=1e-6)
+
+
+def test_augmentation_gives_every_crop_and_both_flips():
+    framed = np.arange(4 * 4 * 3, dtype=np.uint8).reshape(4, 4, 3)
+    keys = jax.random.split(jax.random.key(0), 300)
+    seen = np.asarray(jax.vmap(lambda key: crop_and_flip(framed, 2, key=key))(keys))
+    crops = [
+        framed[i : i + 2, j : j + 2][:, ::flip] for i, j in np.ndindex(3, 3) for flip in (1, -1)
+    ]
+    assert {crop.tobytes() for crop in seen} == {crop.tobytes() for crop in crops}
+
+
+def test_each_pass_holds_every_frame_once_in_a_new_order_with_its_label(data_dir):
+    dataset, rows = open_dataset(data_dir, "left"), np.arange(10, 34)
+    batches = training_batches(
+        Stream(dataset, rows), rows, None, adapting=bool, side=256, batch_size=8, steps=6, seed=0
+    )
+    passes = np.concatenate([batch["labels"] for batch in batches]).reshape(2, -1)
+    assert (np.sort(passes) == rows).all()
+    assert (passes[0] != passes[1]).any()
+
+    stored = np.asarray(Image.open(io.BytesIO(dataset.jpeg(passes[1, 0]))))
+    np.testing.assert_allclose(batches[3]["labelled"][0], stored, atol=3)
