@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import grain
@@ -12,6 +12,7 @@ import numpy as np
 from data_pipelines.faces.geometry import CROP_SIZE
 from data_pipelines.storage.dataset import PreparedDataset
 
+Pixels = TypeVar("Pixels", bound=Any)  # a NumPy or a JAX array
 _REDUCED_READS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
 
 
@@ -23,6 +24,12 @@ class Stream(NamedTuple):
 def framed_size(image_size: int) -> int:
     """The side of a crop whose centre is `image_size`, as 256 is to 224."""
     return image_size + 2 * round(image_size / 14)
+
+
+def centre(framed: Pixels, size: int) -> Pixels:
+    """What a model sees outside training: the frame less the margin that crops jitter within."""
+    margin = (framed.shape[1] - size) // 2
+    return framed[:, margin : margin + size, margin : margin + size]
 
 
 def shrink(crop: np.ndarray, side: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from jaxtyping import UInt8
 
 from audd_jax.evaluation.protocol import default_split
 from audd_jax.evaluation.splits import Frames, select
-from data_pipelines.batches import framed_size, read_pixels
+from data_pipelines.batches import centre, framed_size, read_pixels
 from data_pipelines.storage.dataset import PreparedDataset
 
 Pixels = UInt8[np.ndarray, "faces size size 3"]
@@ -21,10 +21,7 @@ _FEWEST_FOR_A_COMBINATION = 3
 
 def model_view(frames: Frames, size: int) -> Pixels:
     """The middle of each crop, which is what the model is shown."""
-    side = framed_size(size)
-    margin = (side - size) // 2
-    pixels = read_pixels(frames.dataset, frames.rows, side)
-    return pixels[:, margin : margin + size, margin : margin + size]
+    return centre(read_pixels(frames.dataset, frames.rows, framed_size(size)), size)
 
 
 def domain_sample(dataset: PreparedDataset, fold: int, *, is_source: bool) -> Frames:

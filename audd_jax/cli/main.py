@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return args.run(args) or 0
+    except BrokenPipeError:  # as in `audd inspect NAME | head`
+        return 141
     except (UserError, OSError) as error:
         print(f"audd: error: {error}", file=sys.stderr)
         return 1

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from audd_jax.devices import divide
 from audd_jax.evaluation.splits import Frames
 from audd_jax.models.hybrid import Detector, Params
-from data_pipelines.batches import framed_size, ordered_batches
+from data_pipelines.batches import centre, framed_size, ordered_batches
 
 _PIXELS_PER_BATCH = {"cpu": 8 * 224**2}  # on one device; small enough to stay in a CPU's cache
 _ACCELERATOR_PIXELS_PER_BATCH = 128 * 224**2
@@ -20,11 +20,8 @@ _ACCELERATOR_PIXELS_PER_BATCH = 128 * 224**2
 def probabilities(
     detector: Detector, params: Params, framed: UInt8[Array, "batch framed framed 3"]
 ) -> Float[Array, "batch aus"]:
-    """From crops shrunk to `framed_size`. The margin, which training jitters within, is cut."""
-    size = detector.architecture.image_size
-    margin = (framed.shape[1] - size) // 2
-    centre = framed[:, margin : margin + size, margin : margin + size]
-    images = detector.architecture.normalise(centre)
+    """From crops shrunk to `framed_size`."""
+    images = detector.architecture.normalise(centre(framed, detector.architecture.image_size))
     return jax.nn.sigmoid(detector.bind({"params": params})(images))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from audd_jax.inference.inputs import Frame
 from audd_jax.inference.sightings import Sighting, sight
-from data_pipelines.faces.alignment import STABLE_POINTS
+from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.detection import search_sides
 from data_pipelines.faces.finder import FaceFinder
 
@@ -25,7 +25,6 @@ STRETCH_PIXELS = 50_000_000  # bounds memory: six 4K frames
 UNCONFIRMED_SECONDS = 2.0
 SETTLED = 0.04  # of the face's size: a fit that moved less needs no second one
 MOST_FITS = 3
-AT_REST, MOST_FITS_AFTER_SEARCH = 0.01, 8
 # A mesh this near another face slides onto it, so there only the detector is believed.
 CROWDED = 0.7  # of the face's size
 
@@ -91,25 +90,12 @@ class Follower:
 
     def _search(self, frame: Frame, sides: list[int]) -> list[Followed]:
         found: list[Followed] = []
-        for detection, rough in self._finder.all_faces(frame.image, sides):
-            mesh = self._at_rest(frame.image, rough)
+        for detection, mesh in self._finder.all_faces(frame.image, sides):
             # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
-            if all(_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
+            if all(mesh_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
                 sighting = sight(frame.image, mesh, detection.confidence, self._crop_side)
                 found.append(Followed(mesh, sighting, frame.seconds))
         return found
-
-    def _at_rest(self, image: np.ndarray, mesh: np.ndarray) -> np.ndarray:
-        """A tilted head needs more fits than a detection gets, and following would supply them.
-
-        Without this its crop would jump at every search. Most meshes are returned unchanged.
-        """
-        for _ in range(MOST_FITS_AFTER_SEARCH):
-            fitted = self._finder.fitter.from_mesh(image, mesh)
-            if fitted is None or _distance(mesh, fitted) < AT_REST:
-                break
-            mesh = fitted
-        return mesh
 
     def _carry(self, face: Followed, frame: Frame) -> Followed | None:
         """A neighbouring frame's face in this one, if it is there."""
@@ -117,7 +103,7 @@ class Follower:
         for _ in range(MOST_FITS):
             if (fitted := self._finder.fitter.from_mesh(frame.image, mesh)) is None:
                 return None
-            moved, mesh = _distance(mesh, fitted), fitted
+            moved, mesh = mesh_distance(mesh, fitted), fitted
             if moved < SETTLED:
                 sighting = sight(frame.image, mesh, face.sighting.confidence, self._crop_side)
                 return Followed(mesh, sighting, face.detected_at)
@@ -132,11 +118,4 @@ def _with_room(faces: list[Followed], candidates: list[Followed]) -> list[Follow
 
 
 def _has_room(face: Followed, others: list[Followed]) -> bool:
-    return all(_distance(face.mesh, other.mesh) > CROWDED for other in others)
-
-
-def _distance(mesh: np.ndarray, other: np.ndarray) -> float:
-    """How far apart the eyes and noses are, in sizes of the smaller face."""
-    offsets = (mesh[STABLE_POINTS] - other[STABLE_POINTS])[:, :2]
-    size = min(np.ptp(points[:, :2], axis=0).max() for points in (mesh, other))
-    return float(np.linalg.norm(offsets, axis=1).mean() / size)
+    return all(mesh_distance(face.mesh, other.mesh) > CROWDED for other in others)

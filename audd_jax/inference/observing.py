@@ -2,20 +2,16 @@
 
 import itertools
 import os
-import queue
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from typing import NoReturn, TypeVar
-
-import cv2
 
 from audd_jax.inference.following import Follower, Scene, stretches
 from audd_jax.inference.identities import Identities
 from audd_jax.inference.inputs import Frame, Input
 from audd_jax.inference.sightings import Observation, sight_given_crop
+from data_pipelines.faces.threads import Lender, started
 
 MOST_THREADS = 4  # each holds a stretch of frames in memory
 Item = TypeVar("Item")
@@ -27,13 +23,12 @@ Observed = Generator[tuple[Input, Iterator[Observation]], None, None]
 class Observer:
     def __init__(self, crop_side: int) -> None:
         self._threads = min(os.cpu_count() or 1, MOST_THREADS)
-        self._followers: queue.SimpleQueue[Follower] = queue.SimpleQueue()
-        for _ in range(self._threads + 1):  # the calling thread needs one for the seams
-            self._followers.put(Follower(crop_side))
+        # One more than the threads: the calling thread needs one for the seams.
+        self._follower = Lender(Follower(crop_side) for _ in range(self._threads + 1))
 
     def __call__(self, inputs: Iterable[Input]) -> Observed:
-        with closing(self._started(self._jobs(inputs))) as started:
-            for source, parts in itertools.groupby(started, lambda pair: pair[0]):
+        with closing(started(self._jobs(inputs), self._threads, ahead=self._threads)) as futures:
+            for source, parts in itertools.groupby(futures, lambda pair: pair[0]):
                 yield source, self._observations(future.result() for _, future in parts)
 
     def _jobs(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Job]]:
@@ -46,24 +41,6 @@ class Observer:
                 yield source, partial(self._follow, stretch)
             if failures:
                 yield source, partial(_raise, failures[0])
-
-    def _started(
-        self, jobs: Iterable[tuple[Input, Job]]
-    ) -> Generator[tuple[Input, Future[list[Scene]]], None, None]:
-        opencv_threads = cv2.getNumThreads()
-        cv2.setNumThreads(1)  # its own threads would compete with ours
-        pool = ThreadPoolExecutor(self._threads)
-        pending: deque[tuple[Input, Future[list[Scene]]]] = deque()
-        try:
-            for source, job in jobs:
-                pending.append((source, pool.submit(job)))
-                if len(pending) > self._threads:
-                    yield pending.popleft()
-            while pending:
-                yield pending.popleft()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            cv2.setNumThreads(opencv_threads)
 
     def _follow(self, stretch: Iterable[Frame]) -> list[Scene]:
         with self._follower() as follower:
@@ -86,14 +63,6 @@ class Observer:
             yield from earlier
             earlier = later
         yield from earlier
-
-    @contextmanager
-    def _follower(self) -> Iterator[Follower]:
-        follower = self._followers.get()
-        try:
-            yield follower
-        finally:
-            self._followers.put(follower)
 
 
 def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:

@@ -1,4 +1,4 @@
-"""Every config key, at the AUDD paper's value. docs/configuration.md describes each."""
+"""Every config key, at the AUDD paper's value. docs/training.md describes each."""
 
 from dataclasses import asdict
 
@@ -42,7 +42,6 @@ def defaults() -> ConfigDict:
     config.optimiser = ConfigDict()
     config.optimiser.name = "sgd"
     config.optimiser.learning_rate = 0.001
-    config.optimiser.auxiliary_boost = 1.0
     config.optimiser.weight_decay = 5e-4
     config.optimiser.clip_norm = 0.0
     config.optimiser.schedule = "step"

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from audd_jax.devices import AXIS
-from audd_jax.methods.interface import MODEL, Batch, Faces, Loss, Method, Metrics, Plan, State
+from audd_jax.methods.interface import Batch, Faces, Loss, Method, Metrics, Plan, State
 from audd_jax.models.hybrid import Architecture
 from audd_jax.training.augmentation import crop_and_flip
 
@@ -24,7 +24,6 @@ class Orders(struct.PyTreeNode):
     plan: Plan
     seed: np.uint32
     learning_rate: np.float32
-    auxiliary_rate: np.float32  # for the groups that only training needs
 
 
 def build_step(
@@ -45,7 +44,7 @@ def build_step(
             if orders.plan.adapting
             else None,
         )
-        descend = partial(_descend, optimiser, orders, micro_batches)
+        descend = partial(_descend, optimiser, orders.learning_rate, micro_batches)
         state, metrics = method.update(state, batch, orders.plan, descend)
         return state.replace(step=state.step + 1), metrics
 
@@ -62,7 +61,7 @@ def _faces(framed: Array, architecture: Architecture, *, key: PRNGKeyArray) -> F
 
 def _descend(
     optimiser: optax.GradientTransformation,
-    orders: Orders,
+    learning_rate: np.float32,
     micro_batches: int,
     state: State,
     loss: Loss,
@@ -80,8 +79,7 @@ def _descend(
     for name, trains in groups.items():
         before = params[name], moments[name]
         direction, moment = optimiser.update(grads[name], moments[name], params[name])
-        rate = orders.learning_rate if name in MODEL else orders.auxiliary_rate
-        after = optax.tree.add_scale(params[name], -rate, direction), moment
+        after = optax.tree.add_scale(params[name], -learning_rate, direction), moment
         # A group that sits a step out keeps its momentum and is not decayed.
         params[name], moments[name] = (
             after if trains is True else jax.tree.map(partial(jnp.where, trains), after, before)

@@ -30,10 +30,8 @@ class Trainer:
         )
 
     def orders(self, step: int) -> Orders:
-        settings = self.config.optimiser
-        rate = learning_rate(settings, step, self.config.steps)
-        rates = np.float32(rate), np.float32(rate * settings.auxiliary_boost)
-        return Orders(self.method.plan(step), np.uint32(self.config.seed), *rates)
+        rate = learning_rate(self.config.optimiser, step, self.config.steps)
+        return Orders(self.method.plan(step), np.uint32(self.config.seed), np.float32(rate))
 
     def initial_state(
         self, pretrained: Tensors | None, parent: TrainedModel | None = None

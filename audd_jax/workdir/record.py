@@ -64,9 +64,10 @@ def read_seen(workdir: Path) -> np.ndarray:
 @contextmanager
 def claimed(workdir: Path) -> Iterator[None]:
     """Hold a workdir against other runs, refusing a folder that holds something else."""
-    if workdir.exists() and not (workdir / RUN_FILE).exists():
-        if any(not entry.name.startswith(".") for entry in workdir.iterdir()):
-            raise UserError(f"{workdir} holds files but no run. Choose another --workdir.")
+    if any(workdir.glob("[!.]*")) and not (workdir / RUN_FILE).exists():
+        raise UserError(f"{workdir} holds files but no run. Choose another --workdir.")
+    if "\\" in workdir.resolve().as_posix():
+        raise UserError(f"{workdir}: Orbax cannot keep checkpoints under a name with a backslash.")
     workdir.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(workdir / LOCK_FILE).acquire(blocking=False)

@@ -38,3 +38,10 @@ def resize_given_crop(image: np.ndarray) -> np.ndarray:
     centre = (CROP_SIZE / 2, CROP_SIZE / 2)
     transform = similarity(extent / 2, np.array([1, 0]), CROP_SIZE / extent.max(), centre)
     return warp(image, transform, CROP_SIZE)
+
+
+def mesh_distance(mesh: np.ndarray, other: np.ndarray) -> float:
+    """How far apart the eyes and noses are, in sizes of the smaller face."""
+    offsets = (mesh[STABLE_POINTS] - other[STABLE_POINTS])[:, :2]
+    size = min(np.ptp(points[:, :2], axis=0).max() for points in (mesh, other))
+    return float(np.linalg.norm(offsets, axis=1).mean() / size)

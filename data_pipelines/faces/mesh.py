@@ -6,6 +6,7 @@ A mesh is float [468, 3]: x and y in the frame's pixels, and depth in the same u
 import cv2
 import numpy as np
 
+from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.detection import Detection
 from data_pipelines.faces.model_files import FACE_MESH, model_bytes
 from data_pipelines.faces.warp import move_points, similarity, warp
@@ -13,6 +14,8 @@ from data_pipelines.faces.warp import move_points, similarity, warp
 INPUT_SIZE = 192
 INPUT_CENTRE = (INPUT_SIZE / 2, INPUT_SIZE / 2)
 MARGIN = 1.5  # the network was trained on squares of 1.5 times the face
+AT_REST = 0.02  # of the face's size
+MOST_REFITS = 8
 OUTER_EYE_CORNERS = (33, 263)  # the one on the picture's left first
 
 
@@ -23,11 +26,20 @@ class MeshFitter:
         self._network = cv2.dnn.readNetFromTFLite(model_bytes(FACE_MESH))
 
     def from_detection(self, image: np.ndarray, detection: Detection) -> np.ndarray | None:
-        """Fits twice, so that the result hardly depends on the box and agrees with tracking."""
+        """Fits until the mesh rests, so that it hardly depends on the box and agrees with tracking.
+
+        That takes two fits for an upright head, and about five for a strongly tilted one.
+        """
         corner, extent = detection.box[:2], detection.box[2:]
         eye_line = detection.eyes[1] - detection.eyes[0]
-        rough = self._fit(image, corner + extent / 2, eye_line, extent.max())
-        return None if rough is None else self.from_mesh(image, rough)
+        mesh = self._fit(image, corner + extent / 2, eye_line, extent.max())
+        for _ in range(MOST_REFITS):
+            if mesh is None:
+                break
+            earlier, mesh = mesh, self.from_mesh(image, mesh)
+            if mesh is not None and mesh_distance(earlier, mesh) < AT_REST:
+                break
+        return mesh
 
     def from_mesh(self, image: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
         """Fit where `earlier` lies, such as the mesh of a video's previous frame.

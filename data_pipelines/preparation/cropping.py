@@ -6,10 +6,9 @@ made from its own picture alone, so neither the number of threads nor a resume c
 """
 
 import enum
-import queue
-from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +17,7 @@ import numpy as np
 from data_pipelines.faces.alignment import align, resize_given_crop
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.faces.geometry import MESH_POINTS
+from data_pipelines.faces.threads import Lender, started
 from data_pipelines.media.errors import TooLarge, Unreadable
 from data_pipelines.preparation.pictures import Loader
 
@@ -48,32 +48,17 @@ def crop_all(
     loaders: Iterable[Loader], *, aligned: bool, workers: int
 ) -> Generator[Crop | Reason, None, None]:
     """Results in the loaders' order. Only a few pictures are in memory at a time."""
-    finders: queue.SimpleQueue[FaceFinder | None] = queue.SimpleQueue()
-    for _ in range(workers):
-        finders.put(None if aligned else FaceFinder())
+    free_finder = Lender(None if aligned else FaceFinder() for _ in range(workers))
 
-    def crop_with_a_free_finder(load: Loader) -> Crop | Reason:
-        finder = finders.get()
-        try:
+    def crop(load: Loader) -> Crop | Reason:
+        with free_finder() as finder:
             return _crop(load, finder)
-        finally:
-            finders.put(finder)
 
     keep_freed_frames_for_reuse()
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # its own threads would compete with ours
-    pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[Crop | Reason]] = deque()
-    try:
-        for load in loaders:
-            pending.append(pool.submit(crop_with_a_free_finder, load))
-            if len(pending) > 4 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        cv2.setNumThreads(opencv_threads)
+    jobs = ((None, partial(crop, load)) for load in loaders)
+    with closing(started(jobs, workers, ahead=4 * workers)) as futures:
+        for _, future in futures:
+            yield future.result()
 
 
 def keep_freed_frames_for_reuse() -> None:
