@@ -31,7 +31,7 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
         import jax2onnx
         import onnxruntime
     except ModuleNotFoundError as error:
-        raise UserError('--onnx needs an extra: pip install "audd-jax[onnx]"') from error
+        raise UserError('--onnx needs an extra: in the checkout, pip install ".[onnx]"') from error
 
     detector = model.detector.clone(numerics=Numerics(platform="portable"))
     params = jax.device_get(model.params)

@@ -117,4 +117,4 @@ def test_onnxruntime_gives_the_same_probabilities(model_folder, predictor, tmp_p
 def test_without_the_extra_nothing_is_written(model_folder, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "jax2onnx", None)
     assert main(["export", str(model_folder), "--onnx", "--out", str(tmp_path / "out")]) == 1
-    assert "audd-jax[onnx]" in capsys.readouterr().err and not any(tmp_path.iterdir())
+    assert ".[onnx]" in capsys.readouterr().err and not any(tmp_path.iterdir())
