@@ -27,7 +27,7 @@ def time_rounds(
     first = one_round()
     startup = time.time() - psutil.Process().create_time()
     rounds = [one_round()]
-    while sum(rounds) < seconds or len(rounds) < 3:
+    while sum(rounds) < seconds or len(rounds) < (3 if rounds[0] < 30 else 2):
         rounds.append(one_round())
     # CUDA graphs are recorded in the second and third rounds: where there are many, skip those.
     steady = rounds[2:] if len(rounds) >= 6 else rounds

@@ -35,9 +35,10 @@ def run(args: argparse.Namespace) -> None:
     study = load_study(args.study, args.overrides)
     runs = runner.distinct_runs(study)[args.slice]
     if args.dry_run:
+        missing = runner.check_all(runs)
         for each in runs:
             print(f"{runner.status(study, each, args.out):9} {each.name}")
-        print(f"{len(runs)} runs", *runner.missing_datasets(runs), sep="\n")
+        print(f"{len(runs)} runs", *missing, sep="\n")
         return
     failed = runner.run_all(study, runs, args.out)
     if tables := summarise(study, args.out, left_out=failed):

@@ -20,10 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from audd_jax.settings.loading import load_config, override, run_name
     from audd_jax.training.run import train
-    from data_pipelines.drawn.datasets import draw_if_missing
 
     config = override(load_config(args.config), args.overrides)
     workdir = args.workdir or Path("runs", run_name(Path(args.config).stem, config))
-    draw_if_missing(Path(config.data_dir), [config.source, config.target])
     train(config, workdir)
     print(f"Evaluate with: audd eval --workdir={shlex.quote(str(workdir))}")

@@ -102,8 +102,7 @@ def held_out_frames(
     frames = select(dataset, config.fold, split).with_any_label(config.aus)
     if not len(frames):
         raise UserError(_nothing_to_score(dataset, split, config.aus))
-    trained_on = [used for role, used in record.data.items() if role != "selection"]
-    refuse_leak(frames, trained_on, read_seen(workdir))
+    refuse_leak(frames, record.data, read_seen(workdir))
     return frames, split
 
 

@@ -21,6 +21,7 @@ class Protocol:
     labelled: Frames
     unlabelled: Frames | None
     validation: Frames  # of the labelled dataset; may be empty
+    test: Frames  # only to be kept apart from the others
     selection: Frames | None  # target frames whose labels choose the checkpoint, if asked for
 
     def describe(self) -> dict[str, dict[str, Any]]:
@@ -52,17 +53,17 @@ def plan_protocol(config: ConfigDict, *, adapts: bool, labels_from: str) -> Prot
         raise UserError(f"The alignments differ: {ways}. Prepare both without --aligned.")
 
     labelled, validation = _labelled_and_validation(teacher, target, labels_from, fold)
+    tested = target if target is not None and target.aus else teacher
+    test = select(tested, fold, default_split(tested, is_source=tested is not (target or teacher)))
     protocol = Protocol(
         aus,
         _required(labelled.with_any_label(aus), "labelled train", fold),
         _required(select(datasets["target"], fold, "train"), "train", fold) if adapts else None,
         validation.with_any_label(aus),
+        test,
         None if config.select_by == "last" else _selection(target or teacher, aus, fold),
     )
-    tested = target if target is not None and target.aus else teacher
-    test = select(tested, fold, default_split(tested, is_source=tested is not (target or teacher)))
-    trained_on = [used for role, used in protocol.describe().items() if role != "selection"]
-    refuse_leak(test, trained_on, protocol.seen())
+    refuse_leak(test, protocol.describe(), protocol.seen())
     return protocol
 
 

@@ -87,9 +87,11 @@ def adversarial_mask(
     predict: Callable[[Mask], Logits], reference: Logits, mask: Mask, flips: int
 ) -> Mask:
     """`mask` with up to `flips` entries per image flipped, to move predictions from `reference`."""
+    # Cut off from the parameters beforehand: cuDNN's attention has no second derivative.
+    search, live = jax.closure_convert(lambda other: divergence(reference, predict(other)), mask)
     # The divergence is flat at `mask` itself, so its slope is taken with nothing dropped.
-    slope = jax.grad(lambda other: divergence(reference, predict(other)))(jnp.ones_like(mask))
-    gain = jax.lax.stop_gradient(slope) * (1 - 2 * mask)
+    slope = jax.grad(search)(jnp.ones_like(mask), *jax.lax.stop_gradient(live))
+    gain = slope * (1 - 2 * mask)
     rank = jnp.argsort(jnp.argsort(-gain, axis=1), axis=1)
     return jnp.where((rank < flips) & (gain > 0), 1 - mask, mask)
 

@@ -75,9 +75,12 @@ def attend(
     value: Float[Array, "batch keys heads features"],
     numerics: Numerics,
 ) -> Float[Array, "batch queries heads features"]:
-    features = query.shape[-1]
-    if numerics.platform == "gpu" and query.dtype == jnp.bfloat16 and features % 8 == 0:
-        return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
+    _, queries, _, features = query.shape
+    # JAX differentiates cuDNN's kernel only at even lengths. A spare query changes no other.
+    fits_cudnn = features % 8 == 0 and features <= 128 and key.shape[1] % 2 == 0
+    if numerics.platform == "gpu" and query.dtype == jnp.bfloat16 and fits_cudnn:
+        query = jnp.pad(query, ((0, 0), (0, queries % 2), (0, 0), (0, 0)))
+        return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")[:, :queries]
     einsum = partial(jnp.einsum, precision=numerics.precision)
     logits = einsum("bqhf,bkhf->bhqk", query * features**-0.5, key)
     weights = jax.nn.softmax(logits.astype(jnp.float32)).astype(value.dtype)

@@ -31,8 +31,11 @@ def load_config(name_or_path: str | Path) -> ConfigDict:
         names = ", ".join(sorted(file.stem for file in SHIPPED.glob("*.py")))
         raise UserError(f"No config {name_or_path}: give a Python file, or one of {names}.")
     try:
-        return runpy.run_path(str(path))["get_config"]()
-    except (AttributeError, KeyError, NameError, SyntaxError, TypeError) as error:
+        config = runpy.run_path(str(path))["get_config"]()
+        if not isinstance(config, ConfigDict):
+            raise TypeError("it must return the config")
+        return override(config, {"aus": config.aus})  # so that "AU01" reads as it does in a flag
+    except Exception as error:
         cause = " ".join(str(error).split())
         raise UserError(f"{path}: get_config() failed: {type(error).__name__}: {cause}") from error
 

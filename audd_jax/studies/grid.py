@@ -47,15 +47,25 @@ def load_study(name_or_path: str, overrides: Mapping[str, str]) -> Study:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
         runs = list(_expand(document, overrides, path.parent))
+        _refuse_namesakes(runs)
     except (ValueError, UserError) as error:
         raise UserError(f"{path}: {error}") from error
     return Study(path.stem, document.get("split"), runs)
+
+
+def _refuse_namesakes(runs: list[Run]) -> None:
+    first: dict[str, Run] = {}
+    for run in runs:
+        if flatten(first.setdefault(run.name, run).config) != flatten(run.config):
+            raise UserError(f"two different configs are both named {run.origin}; rename one.")
 
 
 def _expand(document: dict[str, Any], overrides: Mapping[str, str], folder: Path) -> Iterator[Run]:
     grids = document.get("grid")
     if unknown := document.keys() - {"grid", "split"}:
         raise UserError(f"{min(unknown)} belongs under a [[grid]] heading.")
+    if document.get("split", "test") not in ("val", "test"):
+        raise UserError('split must be "val" or "test".')
     if not (grids and isinstance(grids, list) and all(isinstance(grid, dict) for grid in grids)):
         raise UserError("it needs at least one [[grid]] heading; see docs/studies.md.")
     axes = [_axes(grid, overrides) for grid in grids]

@@ -2,15 +2,19 @@
 
 import json
 import sys
+import traceback
 from pathlib import Path
 
-from audd_jax.evaluation.evaluate import evaluate
+from audd_jax.evaluation.evaluate import evaluate, held_out_frames
+from audd_jax.startup import tune_process
 from audd_jax.studies.grid import Run, Study
 from audd_jax.training.loop import Stopped
-from audd_jax.training.run import train
+from audd_jax.training.run import plan_run, train
 from audd_jax.training.validity import check_config
 from audd_jax.workdir.checkpoints import has_checkpoints
+from audd_jax.workdir.record import check_resumable, read_record
 from data_pipelines.atomic import write_text
+from data_pipelines.drawn.datasets import DOMAINS
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import open_dataset
 
@@ -36,8 +40,8 @@ def missing_datasets(runs: list[Run]) -> list[str]:
     messages = []
     for data_dir, name in sorted(needed):
         try:
-            if name:
-                open_dataset(Path(data_dir), name)
+            if name and name not in DOMAINS:  # those are drawn when first needed
+                open_dataset(Path(data_dir).expanduser(), name)
         except UserError as error:
             messages.append(str(error))
     return messages
@@ -49,23 +53,44 @@ def status(study: Study, run: Run, out: Path) -> str:
     return "started" if has_checkpoints(workdir_of(run, out)) else "waiting"
 
 
-def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
-    """Returns the runs that failed. One failure does not cost the others their turn."""
+def check_all(runs: list[Run]) -> list[str]:
+    """Refuses a config that cannot work, and returns `missing_datasets`."""
+    tune_process()
     for run in runs:
         check_config(run.config)
-    if missing := missing_datasets(runs):
+    return missing_datasets(runs)
+
+
+def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
+    """Returns the runs that failed. One failure does not cost the others their turn."""
+    if missing := check_all(runs):
         raise UserError("; ".join(missing))
     failed = []
     for number, run in enumerate(runs, 1):
         print(f"Run {number} of {len(runs)}: {run.name}", file=sys.stderr)
-        workdir, marker = workdir_of(run, out), result_file(study, run, out)
         try:
-            train(run.config, workdir)  # on a finished run, only checks that nothing has changed
-            if not marker.exists():
-                write_text(marker, json.dumps(evaluate(workdir, split=study.split)))
+            _finish(study, run, out)
         except Stopped:
             raise
-        except UserError as error:
-            print(f"audd: error: {error}", file=sys.stderr)
+        except Exception as error:
+            expected = isinstance(error, UserError | OSError)
+            print(f"audd: error: {error if expected else traceback.format_exc()}", file=sys.stderr)
             failed.append(run)
     return failed
+
+
+def _finish(study: Study, run: Run, out: Path) -> None:
+    """A finished run needs no checkpoint, unless its test data has changed since."""
+    workdir, marker = workdir_of(run, out), result_file(study, run, out)
+    record, _ = plan_run(run.config)
+    if marker.exists():
+        check_resumable(workdir, record)
+    else:
+        train(run.config, workdir)
+    data_dir = Path(record.config.data_dir)
+    frames, _ = held_out_frames(workdir, read_record(workdir), None, study.split, data_dir)
+    tested = {"tested": frames.describe(record.config.aus)}
+    if marker.exists() and tested.items() <= json.loads(marker.read_bytes()).items():
+        print("It has already finished.", file=sys.stderr)
+        return
+    write_text(marker, json.dumps(evaluate(workdir, None, study.split, data_dir) | tested))

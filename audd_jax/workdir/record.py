@@ -45,7 +45,15 @@ def read_record(workdir: Path) -> Record:
             f"{workdir} has format version {run['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade audd-jax."
         )
-    return Record(from_flat(_read_json(workdir / CONFIG_FILE)), run["alignment"], run["data"])
+    try:
+        config = from_flat(_read_json(workdir / CONFIG_FILE))
+    except (KeyError, TypeError) as error:
+        raise UserError(
+            f"{workdir / CONFIG_FILE} was edited, or is from a later release: {error}".split("\n")[
+                0
+            ]
+        ) from error
+    return Record(config, run["alignment"], run["data"])
 
 
 def write_record(workdir: Path, record: Record, seen: np.ndarray) -> None:

@@ -63,6 +63,8 @@ def is_prepared(folder: Path) -> bool:
 
 
 def open_dataset(data_dir: Path, name: str) -> PreparedDataset:
+    if Path(name).name != name:  # a subject is a dataset's name plus an ID, so it has one spelling
+        raise UserError(f"{name} is a path: give a dataset's name, and its folder as the data dir")
     if is_prepared(data_dir / name):
         return PreparedDataset(name, data_dir / name)
     command = prepare_command(name, data_dir)

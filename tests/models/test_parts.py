@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.hybrid import BASE, Detector, parameter_shapes
+from audd_jax.models.hybrid import BASE, SMALL, Detector, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.models.pooling import max_pool
 from audd_jax.models.products import attend, matmul
@@ -32,9 +32,10 @@ def assert_same(fast, plain, *inputs, tolerance):
         assert error <= tolerance * np.linalg.norm(theirs)
 
 
-def test_base_has_the_papers_parameter_count():
-    shapes = parameter_shapes(Detector(BASE, 10))
-    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == 97_896_266
+@pytest.mark.parametrize(("architecture", "count"), [(BASE, 97_896_266), (SMALL, 3_418_570)])
+def test_parameter_counts(architecture, count):
+    shapes = parameter_shapes(Detector(architecture, 10))
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == count
 
 
 def test_reversal_is_the_identity_with_a_negated_scaled_gradient():

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from audd_jax.studies.grid import load_study
 from audd_jax.studies.runner import distinct_runs, result_file
 from audd_jax.studies.summary import summarise
 from data_pipelines.errors import UserError
-from tests.tiny import tiny_flags
+from tests.tiny import prepared_with, tiny_flags
 
 
 def study_file(tmp_path, text):
@@ -28,7 +29,7 @@ def pretend_finished(study, out, aus, f1_of):
         result_file(study, run, out).write_text(json.dumps(result))
 
 
-def test_slices_finished_runs_and_changed_settings(data_dir, tmp_path, capsys):
+def test_slices_finished_runs_and_changed_settings(data_dir, manifests, tmp_path, capsys):
     study = study_file(
         tmp_path,
         '[[grid]]\nconfig = "small"\npair = "left -> right"\nmethod = "source"\nseed = [0, 1]',
@@ -52,8 +53,20 @@ def test_slices_finished_runs_and_changed_settings(data_dir, tmp_path, capsys):
     assert (row["f1"], row["sd"]) == pytest.approx(
         (np.mean(means), np.std(means, ddof=1)), abs=0.01
     )
+
+    def relabel(table):
+        table["AU01"] = 1 - table["AU01"]
+
+    shutil.rmtree(next(tmp_path.glob("runs/*seed0/checkpoints")))
+    assert main(command) == 0
+    assert "Training" not in capsys.readouterr().err
     assert main([*command, "--config.steps=12"]) == 1
-    assert "steps was 10 and is now 12" in capsys.readouterr().err
+    assert capsys.readouterr().err.count("steps was 10 and is now 12") == 2
+    # Other test labels: one run is scored again, and the one with no checkpoint cannot be.
+    shutil.copytree(data_dir / "left", tmp_path / "left")
+    prepared_with(relabel, manifests["right"], tmp_path, "right")
+    assert main([*command, f"--config.data_dir={tmp_path}"]) == 1
+    assert "already finished" not in capsys.readouterr().err
 
 
 def test_a_dry_run_names_missing_datasets_and_writes_nothing(tmp_path, capsys):
@@ -107,12 +120,13 @@ def test_names_stay_text(tmp_path):
         ("[[grid]]\nconfig = 'small'\nseeds = [0]", "Did you mean seed"),
         ("[[grid]]\nconfig = 'small'\npair = 'a, b'", "SOURCE -> TARGET"),
         ("[[grid]]\nconfig = small", "line 2"),
+        ("split = 'validation'\n[[grid]]\nconfig = 'small'", "split must be"),
         (
             f"[[grid]]\nconfig = 'small'\nseed = {[*range(999)]}\nsteps = {[*range(999)]}",
             "more than",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_mistakes_name_the_file_and_the_cause(tmp_path, text, expected):
     with pytest.raises(UserError, match=f"mine.toml: .*{expected}"):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from sklearn.metrics import f1_score
 from audd_jax.cli.main import main
 from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.training.run import train
-from audd_jax.workdir.logs import read_metrics
+from audd_jax.workdir.logs import Logs, read_metrics
 from audd_jax.workdir.record import claimed
 from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.errors import UserError
@@ -62,6 +63,21 @@ def test_resumed_equals_uninterrupted_even_if_the_data_moved(tiny_run, data_dir,
     train(tiny_config(data_dir=shutil.copytree(data_dir, tmp_path / "moved")), workdir)
     np.testing.assert_array_equal(parameters(workdir), parameters(tiny_run))
     assert losses(workdir) == losses(tiny_run)
+
+
+def test_sigterm_saves_and_the_same_command_finishes(tiny_run, data_dir, tmp_path, monkeypatch):
+    write = Logs.write
+
+    def write_then_terminate(logs, row):
+        write(logs, row)
+        if row["step"] == 6:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Logs, "write", write_then_terminate)
+    with pytest.raises(UserError, match="Stopped and saved at step 7"):
+        train(tiny_config(data_dir=data_dir), tmp_path)
+    train(tiny_config(data_dir=data_dir), tmp_path)
+    np.testing.assert_array_equal(parameters(tmp_path), parameters(tiny_run))
 
 
 def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):

@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 
 from audd_jax.devices import divide
-from audd_jax.methods.audd import Sites
+from audd_jax.models.numerics import Numerics
 from audd_jax.settings.defaults import defaults
 from audd_jax.training.augmentation import crop_and_flip
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.programs import Programs
 from audd_jax.training.trainer import Trainer
-from benchmarks.workload import random_pixels
+from benchmarks.workload import orders_for, random_pixels
 from data_pipelines.batches import Stream, training_batches
 from data_pipelines.storage.dataset import open_dataset
 from tests import needs
@@ -26,7 +26,7 @@ def test_only_the_drawn_discriminators_move_and_statistics_stay_frozen():
     history = [jax.tree.map(np.array, state.params)]
     programs = Programs(trainer.step)
     for channel in (0, 2):
-        orders = trainer.orders(5).replace(plan=Sites(True, np.int32(channel), 1))
+        orders = orders_for(trainer, channel, 1)
         state, _ = programs.run(state, orders, pixels)
         history.append(jax.tree.map(np.array, state.params))
     changed = jax.tree.map(lambda a, b: bool((a != b).any()), *history[1:])
@@ -53,6 +53,22 @@ def test_each_ablation_has_its_own_adversaries(method, expected):
     program, (_, metrics) = jax.make_jaxpr(trainer.step, return_shape=True)(*inputs)
     assert {name.split("_")[0] for name in metrics if name.endswith("domain_loss")} == expected
     assert ("argsort" in str(program)) == method.endswith("unit")
+
+
+@pytest.mark.parametrize("method", ["audd", "dann", "mcd", "dta"])
+def test_the_gpu_step_can_be_differentiated_through_cudnn_attention(method, monkeypatch):
+    """Tracing needs no GPU. It shows that the step can be built, not that it runs."""
+    on_gpu = Numerics(jax.numpy.bfloat16, jax.numpy.bfloat16, "gpu")
+    monkeypatch.setattr("audd_jax.workdir.trained_model.choose_numerics", lambda _: on_gpu)
+    monkeypatch.setattr(
+        "jax._src.cudnn.fused_attention_stablehlo.check_cudnn_version", lambda: 91200
+    )
+    # 16 tokens, of which 13 are left after dropping: an odd number, as `base`'s 133 is.
+    settings = {"model.image_size": 64, "audd.drop_ratio": 0.25, "micro_batches": 2}
+    trainer = Trainer(tiny_config(aus="1,2", method=method, source_only_share=0, **settings))
+    orders = orders_for(trainer, 0, 0) if method == "audd" else trainer.orders(0)
+    inputs = trainer.initial_state(None), orders, divide(random_pixels(trainer.config))
+    assert "dot_product_attention_bwd" in str(jax.make_jaxpr(trainer.step)(*inputs))
 
 
 def test_the_nine_pairs_of_sites_are_equally_likely():
