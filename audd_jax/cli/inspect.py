@@ -3,19 +3,13 @@
 import argparse
 from pathlib import Path
 
+from audd_jax.cli.prepare import add_data_dir
 from data_pipelines.errors import UserError
-from data_pipelines.importers.registry import DEFAULT_DATA_DIR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the dataset's name")
-    parser.add_argument(
-        "--data-dir",
-        type=Path,
-        default=DEFAULT_DATA_DIR,
-        metavar="DIR",
-        help="where prepared datasets are kept (default: %(default)s)",
-    )
+    add_data_dir(parser)
     parser.add_argument(
         "--csv", type=Path, metavar="FILE", help="write each stored frame's labels to this file"
     )

@@ -70,6 +70,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_kind(kinds, "lists", title, ("images", "aus"), metavar="PATHS.txt LABELS.txt", nargs="+")
 
 
+def add_data_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        default=DEFAULT_DATA_DIR,
+        metavar="DIR",
+        help="where prepared datasets are kept (default: %(default)s)",
+    )
+
+
 def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **source: Any) -> None:
     parser = kinds.add_parser(kind, help=title, description=f"Prepare {title}.")
     parser.set_defaults(options=options, aligned=False)
@@ -85,13 +95,7 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
         parser.add_argument(
             "--aligned", action="store_true", help="the pictures are face crops: keep them as given"
         )
-    parser.add_argument(
-        "--data-dir",
-        type=Path,
-        default=DEFAULT_DATA_DIR,
-        metavar="DIR",
-        help="where prepared datasets are kept (default: %(default)s)",
-    )
+    add_data_dir(parser)
     parser.add_argument(
         "--workers",
         type=_number(int, 1, math.inf, "a count of 1 or more"),

@@ -23,13 +23,17 @@ def shipped_config(name: str) -> ConfigDict:
     return load_config(SHIPPED / f"{name}.py")
 
 
+def find_file(name_or_path: str | Path, kind: str, shipped: Path, suffix: str) -> Path:
+    """The user's own file, or the shipped one of that name."""
+    for path in (Path(name_or_path), shipped / f"{name_or_path}{suffix}"):
+        if path.is_file():
+            return path
+    names = ", ".join(sorted(file.stem for file in shipped.glob(f"*{suffix}")))
+    raise UserError(f"No {kind} {name_or_path}: give a {suffix} file, or one of {names}.")
+
+
 def load_config(name_or_path: str | Path) -> ConfigDict:
-    path = Path(name_or_path)
-    if not path.is_file():
-        path = SHIPPED / f"{name_or_path}.py"
-    if not path.is_file():
-        names = ", ".join(sorted(file.stem for file in SHIPPED.glob("*.py")))
-        raise UserError(f"No config {name_or_path}: give a Python file, or one of {names}.")
+    path = find_file(name_or_path, "config", SHIPPED, ".py")
     try:
         config = runpy.run_path(str(path))["get_config"]()
         if not isinstance(config, ConfigDict):

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from audd_jax.settings.loading import flatten, load_config, override, run_name
+from audd_jax.settings.loading import find_file, flatten, load_config, override, run_name
 from data_pipelines.errors import UserError
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -38,12 +38,7 @@ class Study:
 
 def load_study(name_or_path: str, overrides: Mapping[str, str]) -> Study:
     """An override applies to every run, in place of any values that the study gives that key."""
-    path = Path(name_or_path)
-    if not path.is_file():
-        path = SHIPPED / f"{name_or_path}.toml"
-    if not path.is_file():
-        names = ", ".join(sorted(file.stem for file in SHIPPED.glob("*.toml")))
-        raise UserError(f"No study {name_or_path}: give a TOML file, or one of {names}.")
+    path = find_file(name_or_path, "study", SHIPPED, ".toml")
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
         runs = list(_expand(document, overrides, path.parent))
