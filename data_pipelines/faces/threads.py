@@ -9,7 +9,9 @@ from typing import Generic, TypeVar
 
 import cv2
 
-Tag, Result, Tool = TypeVar("Tag"), TypeVar("Result"), TypeVar("Tool")
+Tag = TypeVar("Tag")
+Result = TypeVar("Result")
+Tool = TypeVar("Tool")
 
 
 class Lender(Generic[Tool]):
