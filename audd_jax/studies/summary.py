@@ -34,16 +34,17 @@ class Table:
 def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
     """One table for each pair of datasets that has a finished run."""
     skipped = {run.name for run in left_out}
-    pairs: dict[tuple[str, str], dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    pairs: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in study.runs:
-        pairs[run.config.source, run.config.target][_label(run, study)].append(run)
+        pairs[run.config.source, run.config.target].append(run)
     results = {
         run.name: json.loads(path.read_bytes())
         for run in study.runs
         if run.name not in skipped and (path := result_file(study, run, out)).exists()
     }
     tables = []
-    for (source, target), rows in pairs.items():
+    for (source, target), paired in pairs.items():
+        rows = _rows(paired)
         lines = [line for label, runs in rows.items() if (line := _line(label, runs, results))]
         if not lines:
             continue
@@ -56,12 +57,14 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
     return tables
 
 
-def _label(run: Run, study: Study) -> str:
-    """The method, and whatever else tells this row from the others."""
-    words = [run.config.method, *(f"{key}={value}" for key, value in run.settings.items())]
-    pair = run.config.source, run.config.target
-    origins = {o.origin for o in study.runs if (o.config.source, o.config.target) == pair}
-    return " ".join([run.origin, *words] if len(origins) > 1 else words)
+def _rows(runs: list[Run]) -> dict[str, list[Run]]:
+    """One pair's runs by label: the method, and whatever else tells a row from the others."""
+    several_configs = len({run.origin for run in runs}) > 1
+    rows = defaultdict(list)
+    for run in runs:
+        words = [run.config.method, *(f"{key}={value}" for key, value in run.settings.items())]
+        rows[" ".join([run.origin, *words] if several_configs else words)].append(run)
+    return rows
 
 
 def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:

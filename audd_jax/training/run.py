@@ -28,7 +28,7 @@ from data_pipelines.errors import UserError
 
 
 def plan_run(config: ConfigDict) -> tuple[Record, Protocol]:
-    """Check a config against its data, and resolve it. Nothing is written or compiled."""
+    """Check a config against its data, and resolve it. Only missing drawn data is written."""
     tune_process()  # before the first look at the devices, which fixes their settings
     check_config(config)
     recipe = RECIPES[config.method]
