@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from audd_jax.models.matrices import product
 from audd_jax.models.numerics import Numerics
+from audd_jax.models.patches import convolve_patches
 from audd_jax.models.winograd import convolve_3x3
 
 Maps = Float[Array, "batch height width channels"]
@@ -18,32 +20,7 @@ _WINOGRAD_CHANNELS = 64  # below this, its transforms cost more than it saves
 def matmul(
     x: Float[Array, "*rows inputs"], kernel: Float[Array, "inputs outputs"], numerics: Numerics
 ) -> Float[Array, "*rows outputs"]:
-    product = _product if numerics.operands == numerics.results else _widening_product
     return product(x.reshape(-1, x.shape[-1]), kernel, numerics).reshape(*x.shape[:-1], -1)
-
-
-def _product(left: Array, right: Array, numerics: Numerics) -> Array:
-    return jnp.dot(
-        left.astype(numerics.operands),
-        right.astype(numerics.operands),
-        precision=numerics.precision,
-        preferred_element_type=numerics.results,
-    )
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _widening_product(left: Array, right: Array, numerics: Numerics) -> Array:
-    """Keeps the backward operands narrow too; autodiff would multiply float32 cotangents."""
-    return _product(left, right, numerics)
-
-
-_widening_product.defvjp(
-    lambda left, right, numerics: (_product(left, right, numerics), (left, right)),
-    lambda numerics, saved, cotangent: (
-        _product(cotangent, saved[1].T, numerics),
-        _product(saved[0].T, cotangent, numerics),
-    ),
-)
 
 
 def convolve(
@@ -55,9 +32,14 @@ def convolve(
 ) -> Maps:
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
-    plain_3x3 = (len(kernel), stride, padding) == (3, 1, (1, 1))
-    if numerics.platform == "cpu" and plain_3x3 and x.shape[-1] >= _WINOGRAD_CHANNELS:
+    if numerics.platform != "cpu":
+        return _direct(x, kernel, stride, padding, numerics)
+    if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
         return convolve_3x3(x, kernel)
+    return _direct_unless_training(x, kernel, stride, padding, numerics)
+
+
+def _direct(x: Maps, kernel: Array, stride: int, padding: Padding, numerics: Numerics) -> Maps:
     # Where results stay float32 (the CPU), bf16 convolutions are no faster than float32 ones.
     return lax.conv_general_dilated(
         x.astype(numerics.results),
@@ -67,6 +49,15 @@ def convolve(
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=numerics.precision,
     )
+
+
+_direct_unless_training = jax.custom_vjp(_direct, nondiff_argnums=(2, 3, 4))
+_direct_unless_training.defvjp(
+    lambda x, kernel, stride, padding, _: jax.vjp(
+        partial(convolve_patches, stride=stride, padding=padding), x, kernel
+    ),
+    lambda stride, padding, numerics, pull_back, cotangent: pull_back(cotangent),
+)
 
 
 def attend(

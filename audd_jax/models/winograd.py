@@ -4,9 +4,13 @@ For the CPU, where it is about twice as fast as XLA's own, forwards and backward
 direct sum up to float32 rounding (about 1e-5).
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from audd_jax.models.matrices import product
+from audd_jax.models.numerics import Numerics
 
 _TILE, _PATCH = 4, 6
 
@@ -34,10 +38,12 @@ def convolve_3x3(
     bottom, right = (down + 1) * _TILE - height - 1, (across + 1) * _TILE - width - 1
     grid = jnp.pad(x, ((0, 0), (1, bottom), (1, right), (0, 0)))
     grid = grid.reshape(batch, down + 1, _TILE, across + 1, _TILE, inputs)
-    offsets = [divmod(offset, _TILE) for offset in range(_PATCH)]
-    patches = jnp.stack(
-        [grid[:, i : i + down, r, j : j + across, c] for i, r in offsets for j, c in offsets]
-    )
+    patches = grid.transpose(2, 4, 0, 1, 3, 5)
+    for axis in range(2):  # a patch is a tile and the first two lines of the next
+        own = jax.lax.slice_in_dim(patches, 0, -1, axis=3 + axis)
+        following = jax.lax.slice_in_dim(patches, 1, None, axis=3 + axis)
+        overlap = jax.lax.slice_in_dim(following, 0, _PATCH - _TILE, axis=axis)
+        patches = jnp.concatenate([own, overlap], axis)
     patches = _transform(_OF_PATCHES, patches).reshape(_PATCH**2, -1, inputs)
     weights = _transform(_OF_KERNEL, kernel).reshape(_PATCH**2, inputs, -1)
     tiles = _transform(_OF_PRODUCTS, patches @ weights)
@@ -46,4 +52,4 @@ def convolve_3x3(
 
 
 def _transform(matrix: np.ndarray, x: Array) -> Array:
-    return jnp.dot(matrix, x.reshape(matrix.shape[1], -1))
+    return product(jnp.asarray(matrix), x.reshape(matrix.shape[1], -1), Numerics())

@@ -6,9 +6,9 @@ import pytest
 
 from audd_jax.models.gradient_reversal import reverse_gradient
 from audd_jax.models.hybrid import BASE, SMALL, Detector, parameter_shapes
-from audd_jax.models.numerics import choose_numerics
+from audd_jax.models.numerics import Numerics, choose_numerics
 from audd_jax.models.pooling import max_pool
-from audd_jax.models.products import attend, matmul
+from audd_jax.models.products import attend, convolve, matmul
 from audd_jax.models.winograd import convolve_3x3
 
 
@@ -52,6 +52,24 @@ def test_winograd_equals_the_direct_convolution(sides):
         return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
     assert_same(convolve_3x3, direct, normal(2, *sides, 5), normal(3, 3, 5, 6), tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding"), [(7, 2, (3, 3)), (3, 2, (0, 1)), (3, 1, (1, 1))]
+)
+def test_convolving_by_patches_equals_the_direct_convolution(size, stride, padding):
+    def on(platform):
+        return lambda x, kernel: convolve(x, kernel, stride, padding, Numerics(platform=platform))
+
+    assert_same(
+        on("cpu"), on("other"), normal(2, 8, 6, 3), normal(size, size, 3, 4), tolerance=1e-6
+    )
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (128, 130), (130, 128)])
+def test_each_form_of_a_products_gradient_equals_autodiffs(shape):
+    inputs = normal(3, 5, shape[0]), normal(*shape)
+    assert_same(lambda x, w: matmul(x, w, Numerics()), jnp.matmul, *inputs, tolerance=1e-6)
 
 
 @pytest.mark.parametrize(("before", "padding"), [(0, "SAME"), (1, ((1, 1), (1, 1)))])
