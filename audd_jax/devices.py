@@ -1,4 +1,4 @@
-"""How arrays are laid over the devices: state whole on each, batches divided among them."""
+"""How arrays are laid over all hosts' devices: state whole on each, batches divided among them."""
 
 from typing import Any
 
@@ -10,15 +10,26 @@ AXIS = "devices"
 
 
 def _sharding(*axes: str) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(*axes))
+    devices = sorted(jax.devices(), key=lambda device: device.process_index)  # as `pmap` has them
+    return NamedSharding(Mesh(np.array(devices), (AXIS,)), PartitionSpec(*axes))
 
 
 def replicated() -> NamedSharding:
     return _sharding()
 
 
-def divide(batch: Any) -> Any:
-    """Send [batch, ...] arrays to the devices as [device, share, ...], which `pmap` takes."""
+def replicate(tree: Any) -> Any:
+    """Put arrays that every host holds alike on every device."""
+    return jax.make_array_from_process_local_data(replicated(), tree)
+
+
+def own_share(batch: np.ndarray) -> np.ndarray:
+    """The part of a whole batch that this host loads."""
+    return np.split(batch, jax.process_count())[jax.process_index()]
+
+
+def divide(share: Any) -> Any:
+    """Send this host's [batch, ...] arrays to its devices as [device, part, ...], for `pmap`."""
     count = jax.local_device_count()
-    shares = jax.tree.map(lambda array: array.reshape(count, -1, *array.shape[1:]), batch)
-    return jax.device_put(shares, _sharding(AXIS))
+    parts = jax.tree.map(lambda array: array.reshape(count, -1, *array.shape[1:]), share)
+    return jax.make_array_from_process_local_data(_sharding(AXIS), parts)

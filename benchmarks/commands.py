@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", choices=["base", "small"], default="base")
     args = parser.parse_args()
-    platform = in_new_process("machine")["platform"]
+    platform = in_new_process("jax_side.machine")["platform"]
     print("\n| Command | Result |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.devices import divide, replicated
 from audd_jax.evaluation.scoring import scorer
-from audd_jax.models.hybrid import initialise
+from audd_jax.models.detector import initialise
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.models.products import matmul
 from audd_jax.training.programs import Programs
@@ -22,8 +22,10 @@ from benchmarks.workload import orders_for, random_pixels
 
 def train(config: ConfigDict, seconds: float) -> Figures:
     trainer = Trainer(config)
-    state, pixels = trainer.initial_state(None), divide(random_pixels(config))
-    every_pair = [orders_for(trainer, *sites) for sites in SITE_PAIRS]
+    state, batch = trainer.initial_state(None), random_pixels(config)
+    pixels, images = divide(batch), len(batch["labelled"]) + len(batch.get("unlabelled", ()))
+    pairs = SITE_PAIRS if config.method == "audd" else SITE_PAIRS[:1]
+    every_pair = [orders_for(trainer, *sites) for sites in pairs]
     programs = Programs(trainer.step)
     programs.prepare(state, [(orders, pixels) for orders in every_pair])
 
@@ -31,14 +33,14 @@ def train(config: ConfigDict, seconds: float) -> Figures:
         nonlocal state
         state, _ = programs.run(state, orders, pixels)
 
-    calls, images = [partial(step, orders) for orders in every_pair], 2 * config.batch_size
+    calls = [partial(step, orders) for orders in every_pair]
     return time_rounds(calls, lambda: jax.block_until_ready(state), images, seconds) | _peak()
 
 
 def infer(config: ConfigDict, seconds: float) -> Figures:
     detector = build_detector(config)
     params = jax.device_put(initialise(detector, key=jax.random.key(0)), replicated())
-    pixels, results = divide(random_pixels(config)["labelled"]), []
+    pixels, results = divide((random_pixels(config)["labelled"], None)), []
     calls = [lambda: results.append(scorer(detector)(params, pixels))] * 3
     figures = time_rounds(
         calls, lambda: results[-1].block_until_ready(), config.batch_size, seconds

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
+import grain
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, RandomSampler
@@ -14,8 +14,9 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 from benchmarks.timing import time_rounds
-from data_pipelines.batches import Stream, framed_size, loader_threads, prefetch, training_batches
+from data_pipelines.batches import framed_size, loader_threads, prefetch, read_pixels
 from data_pipelines.drawn.datasets import draw_if_missing
+from data_pipelines.sampling import shuffled
 from data_pipelines.storage.dataset import PreparedDataset, open_dataset
 
 BATCH, ENDLESS, DATASET = 72, 10**6, "drawn_webcam"
@@ -50,9 +51,9 @@ def torch_loaders(paths: list[Path], size: int) -> Iterator[tuple[str, DataLoade
 
 
 def ours(dataset: PreparedDataset, size: int) -> Iterator[object]:
-    stream = Stream(dataset, np.arange(len(dataset.frames)))
-    sizes = {"side": framed_size(size), "batch_size": BATCH, "steps": ENDLESS}
-    return prefetch(training_batches(stream, dataset.labels, None, adapting=bool, seed=0, **sizes))
+    sample, side = shuffled(len(dataset.frames), BATCH, seed=0), framed_size(size)
+    steps = grain.MapDataset.range(ENDLESS)
+    return prefetch(steps.map(lambda step: read_pixels(dataset, sample(step), side)))
 
 
 def rate(batches: Iterator[object]) -> dict[str, float]:

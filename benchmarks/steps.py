@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 
 from audd_jax.settings.loading import flatten
+from benchmarks.timing import cells
 from benchmarks.worker import in_new_process
 from benchmarks.workload import BATCHES, benchmark_config
 
@@ -28,11 +29,11 @@ def main() -> None:
     )
     args = parser.parse_args()
 
-    machine = in_new_process("machine")
+    machine = in_new_process("jax_side.machine")
     print(f"{machine['device']}: {machine['flops'] / 1e9:,.0f} GFLOP/s in {machine['dtype']}")
     small_batch = benchmark_config(args.config, {"batch_size": 1, "precision": "float32"})
-    print("Same loss:", in_new_process("agreement", config=flatten(small_batch)))
-    flops = in_new_process("torch.count_flops", config=small_batch.to_dict())
+    print("Same loss:", in_new_process("agreement.check_same_loss", config=flatten(small_batch)))
+    flops = in_new_process("torch_side.count_flops", config=small_batch.to_dict())
     rivals = args.against
     if rivals is None:
         dtype = machine["dtype"]
@@ -41,23 +42,20 @@ def main() -> None:
     for task in args.tasks:
         batch = args.batch or BATCHES[machine["platform"], args.config][task]
         config = benchmark_config(args.config, {"batch_size": batch})
-        ours = in_new_process(task, config=flatten(config), seconds=args.seconds)
+        ours = in_new_process(f"jax_side.{task}", config=flatten(config), seconds=args.seconds)
         work = f"`{args.config}` {task}, {batch}{f' + {batch}' if task == 'train' else ''}"
         show = partial(_print_row, work, ours, flops[task] / machine["flops"])
         show(f"audd-jax, {machine['dtype']}", ours)
         for rival in dict.fromkeys(rivals):
             dtype, mode = rival.split(":")
             job = {"task": task, "batch": batch, "seconds": args.seconds, "dtype": dtype}
-            theirs = in_new_process("torch.measure", config=config.to_dict(), mode=mode, **job)
+            theirs = in_new_process("torch_side.measure", config=config.to_dict(), mode=mode, **job)
             show(f"PyTorch, {dtype}, {mode if mode == 'eager' else f'compiled ({mode})'}", theirs)
 
 
 def _print_row(work: str, ours: dict, least_seconds: float, name: str, row: dict) -> None:
-    ratio = "" if row is ours else f"{ours['median'] / row['median']:.2f}x"
     print(
-        f"| {work} | {name} | {row['median']:,.2f} ({row['low']:,.2f} to {row['high']:,.2f}) "
-        f"| {ratio} | {row['startup_seconds']:.0f} | {row['peak_gb']:.1f} "
-        f"| {row['median'] * least_seconds:.0%} |",
+        f"| {work} | {name} | {cells(row, ours)} | {row['median'] * least_seconds:.0%} |",
         flush=True,
     )
 

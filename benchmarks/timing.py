@@ -42,3 +42,12 @@ def time_rounds(
 
 def peak_resident_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def cells(row: Figures, ours: Figures) -> str:
+    """The rate, how many times faster ours is, start-up and memory, for a Markdown table."""
+    ratio = "" if row is ours else f"{ours['median'] / row['median']:.2f}x"
+    return (
+        f"{row['median']:,.2f} ({row['low']:,.2f} to {row['high']:,.2f}) | {ratio} "
+        f"| {row['startup_seconds']:.0f} | {row['peak_gb']:.1f}"
+    )

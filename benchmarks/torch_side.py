@@ -7,6 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import SITE_PAIRS, Figures, peak_resident_gb, time_rounds
 from benchmarks.torch_audd import TorchAudd
+from benchmarks.torch_marl import TorchRegions, random_tasks
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -42,8 +43,27 @@ def measure(task: str, config: dict, batch: int, seconds: float, dtype: str, mod
                 predict(images).sigmoid()
 
         calls = [infer] * 3
+    return _time(calls, len(images), seconds)
+
+
+def meta_step(config: dict, seconds: float, vectorised: bool) -> Figures:
+    torch.backends.cudnn.benchmark = True
+    model = TorchRegions(config["model"], len(config["aus"]))
+    model = model.to(DEVICE, memory_format=torch.channels_last)
+    tasks = tuple(tensor.to(DEVICE) for tensor in random_tasks(config))
+    optimiser = _optimiser(model, config["optimiser"])
+
+    def step() -> None:
+        model.backward(tasks, config, vectorised)
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return _time([step], tasks[0].shape[:2].numel(), seconds)
+
+
+def _time(calls: list, images: int, seconds: float) -> Figures:
     on_gpu = DEVICE == "cuda"
-    figures = time_rounds(calls, torch.cuda.synchronize if on_gpu else int, len(images), seconds)
+    figures = time_rounds(calls, torch.cuda.synchronize if on_gpu else int, images, seconds)
     peak = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else peak_resident_gb()
     return figures | {"peak_gb": peak}
 
@@ -68,7 +88,7 @@ def _build(config: dict, count: int, device: str) -> tuple[TorchAudd, torch.Tens
     return model.to(memory_format=layout), images.contiguous(memory_format=layout), labels
 
 
-def _optimiser(model: TorchAudd, settings: dict) -> torch.optim.Optimizer:
+def _optimiser(model: torch.nn.Module, settings: dict) -> torch.optim.Optimizer:
     common = {"lr": settings["learning_rate"], "weight_decay": settings["weight_decay"]}
     if settings["name"] == "adamw":
         return torch.optim.AdamW(model.parameters(), fused=True, **common)

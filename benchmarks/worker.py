@@ -1,5 +1,6 @@
 """One measurement in a process of its own, so that its start-up and memory are its alone."""
 
+import importlib
 import json
 import subprocess
 import sys
@@ -21,23 +22,15 @@ def in_new_process(job: str, cache: Path | None = None, **arguments: Any) -> dic
 
 def _run(job: str, arguments: dict[str, Any]) -> Any:
     """Imports are late so that neither side pays for loading the other."""
-    if job.startswith("torch."):
-        from benchmarks import torch_side
+    module, function = job.split(".")
+    if module != "torch_side":
+        from audd_jax.settings.loading import from_flat
+        from audd_jax.startup import tune_process
 
-        return getattr(torch_side, job.removeprefix("torch."))(**arguments)
-    from audd_jax.settings.loading import from_flat
-    from audd_jax.startup import tune_process
-
-    tune_process()
-    if "config" in arguments:
-        arguments["config"] = from_flat(arguments["config"])
-    if job == "agreement":
-        from benchmarks.agreement import check_same_loss
-
-        return check_same_loss(**arguments)
-    from benchmarks import jax_side
-
-    return getattr(jax_side, job)(**arguments)
+        tune_process()
+        if "config" in arguments:
+            arguments["config"] = from_flat(arguments["config"])
+    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(**arguments)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from audd_jax.settings.loading import load_config, override
 from audd_jax.training.step import Orders
 from audd_jax.training.trainer import Trainer
 from data_pipelines.batches import framed_size
+from data_pipelines.faces.geometry import MESH_POINTS
 
 # Per domain for training, and in all for inference.
 BATCHES = {
@@ -22,16 +23,30 @@ BATCHES = {
 
 
 def benchmark_config(name: str, overrides: Mapping[str, Any]) -> ConfigDict:
-    fixed = {"aus": tuple(range(1, 11)), "steps": 1000, "source_only_share": 0, "pretrained": ""}
-    return override(load_config(name), {**fixed, **overrides})
+    config = load_config(name)
+    aus = config.aus or (1, 2, 4, 6, 7, 10, 12, 14, 15, 17)
+    fixed = {"aus": aus, "steps": 1000, "source_only_share": 0, "pretrained": ""}
+    return override(config, {**fixed, **overrides})
 
 
 def random_pixels(config: ConfigDict, seed: int = 0) -> dict[str, np.ndarray]:
+    """A batch for the config's first step."""
     rng, side = np.random.default_rng(seed), framed_size(config.model.image_size)
-    images = rng.integers(256, size=(2, config.batch_size, side, side, 3), dtype=np.uint8)
-    labels = rng.integers(2, size=(config.batch_size, len(config.aus)), dtype=np.int8)
+    meta = config.marl
+    count = (
+        meta.tasks * (meta.support + meta.query) if config.method == "marl" else config.batch_size
+    )
+    images = rng.integers(256, size=(2, count, side, side, 3), dtype=np.uint8)
+    labels = rng.integers(2, size=(count, len(config.aus)), dtype=np.int8)
+    if config.method == "marl":
+        landmarks = 64 + 128 * rng.random((count, MESH_POINTS, 2), np.float32)
+        return {"labelled": images[0], "labels": labels, "landmarks": landmarks}
     return {"labelled": images[0], "unlabelled": images[1], "labels": labels}
 
 
 def orders_for(trainer: Trainer, channel_site: int, token_site: int) -> Orders:
-    return trainer.orders(0).replace(plan=Sites(True, np.int32(channel_site), token_site))
+    """The first step's, with these sites if the method draws any."""
+    orders = trainer.orders(0)
+    if not isinstance(orders.plan, Sites):
+        return orders
+    return orders.replace(plan=Sites(True, np.int32(channel_site), token_site))

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from ml_collections import ConfigDict
 
-from audd_jax.models.hybrid import SMALL
+from audd_jax.models.architecture import SMALL
 from audd_jax.settings.defaults import defaults
 
 

@@ -1,9 +1,7 @@
-"""Prepared datasets to batches of pixels, with Grain."""
+"""Prepared datasets to batches of pixels, read ahead with Grain."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import grain
@@ -14,11 +12,6 @@ from data_pipelines.storage.dataset import PreparedDataset
 
 Pixels = TypeVar("Pixels", bound=Any)  # a NumPy or a JAX array
 _REDUCED_READS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
-
-
-class Stream(NamedTuple):
-    dataset: PreparedDataset
-    rows: np.ndarray
 
 
 def framed_size(image_size: int) -> int:
@@ -52,50 +45,9 @@ def read_pixels(dataset: PreparedDataset, rows: np.ndarray, side: int) -> np.nda
     return pixels
 
 
-def training_batches(
-    labelled: Stream,
-    labels: np.ndarray,
-    unlabelled: Stream | None,
-    *,
-    adapting: Callable[[int], bool],
-    side: int,
-    batch_size: int,
-    steps: int,
-    seed: int,
-) -> grain.MapDataset:
-    """Element i is step i's batch, so `batches[step:]` resumes exactly.
-
-    Each stream is shuffled globally, anew on every pass. The unlabelled one has no labels to leak.
-    """
-    streams = {"labelled": labelled} | ({} if unlabelled is None else {"unlabelled": unlabelled})
-    orders = {
-        name: grain.MapDataset.range(len(stream.rows)).shuffle(2 * seed + number).repeat()
-        for number, (name, stream) in enumerate(streams.items())
-    }
-
-    def load(step: int) -> dict[str, np.ndarray]:
-        batch = {}
-        for name in streams if adapting(step) else ["labelled"]:
-            first = step * batch_size
-            chosen = np.array([orders[name][place] for place in range(first, first + batch_size)])
-            batch[name] = read_pixels(streams[name].dataset, streams[name].rows[chosen], side)
-            if name == "labelled":
-                batch["labels"] = labels[chosen]
-        return batch
-
-    return grain.MapDataset.range(steps).map(load)
-
-
-def ordered_batches(
-    dataset: PreparedDataset, rows: np.ndarray, side: int, batch_size: int
-) -> Iterator[np.ndarray]:
-    """Every row once, in order. The last batch is filled with repeats, for the caller to cut."""
-
-    def load(first: int) -> np.ndarray:
-        return read_pixels(dataset, np.resize(rows[first : first + batch_size], batch_size), side)
-
-    with closing(prefetch(grain.MapDataset.range(0, len(rows), batch_size).map(load))) as batches:
-        yield from batches
+def read_landmarks(dataset: PreparedDataset, rows: np.ndarray) -> np.ndarray:
+    """float32 [rows, 468, 2], in the pixels of the stored crops."""
+    return np.stack([dataset.landmarks(row) for row in rows.tolist()])
 
 
 def loader_threads() -> int:

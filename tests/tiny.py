@@ -1,11 +1,18 @@
 """One very small model for all tests that train, so that they share compiled programs."""
 
+import os
+import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
+import jax
+import numpy as np
 import pandas as pd
 
 from audd_jax.settings.loading import load_config, override
+from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.importers.manifest import list_frames
 from data_pipelines.preparation.prepare import prepare
 
@@ -23,6 +30,23 @@ TINY = {
     "log_every": 2,
     "checkpoint_every": 4,
 }
+TINY_MARL = TINY | {
+    "source": "lab",
+    "model.stage_depths": "1,1",
+    "steps": 8,
+    "checkpoint_every": 2,
+    "marl.first_steps": 4,
+    "marl.support": 2,
+    "marl.query": 2,
+    "marl.test_every": 2,
+    "marl.test_batches": 2,
+    "marl.outer_rate": 1e-3,
+}
+ROOT = Path(__file__).parents[1]
+
+
+def tiny_marl(**overrides):
+    return override(load_config("marl_small"), TINY_MARL | overrides)
 
 
 def tiny_config(**overrides):
@@ -42,3 +66,28 @@ def prepared_with(change, manifest, data_dir, name):
         table.to_csv(changed.name, index=False)
         prepare(list_frames(Path(changed.name)), data_dir, name, aligned=True)
     return table
+
+
+def parameters(workdir):
+    leaves = jax.tree.leaves(restore_model(workdir).params)
+    return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def cut_back(finished, folder, step):
+    """A copy of a workdir, as if its run had been killed while logging a row after `step`."""
+    workdir = Path(shutil.copytree(finished, folder / "run"))
+    for checkpoint in workdir.glob("checkpoints/[0-9]*"):
+        if int(checkpoint.name) > step:
+            shutil.rmtree(checkpoint)
+    with (workdir / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 1')
+    return workdir
+
+
+def train_process(config, workdir, settings, devices=4, environment=(), **options):
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    return subprocess.Popen(
+        [sys.executable, ROOT / "train.py", f"--config={config}", f"--workdir={workdir}", *flags],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | dict(environment),
+        **options,
+    )

@@ -12,8 +12,9 @@ from audd_jax.devices import replicated
 from audd_jax.methods import build_method
 from audd_jax.methods.audd import Audd
 from audd_jax.methods.warm_up import WarmedUp
+from audd_jax.models.architecture import SITES
 from audd_jax.models.drop_units import Discriminator, drop_count, rank_for_dropping
-from audd_jax.models.hybrid import SITES, Params
+from audd_jax.models.parameters import Params
 from audd_jax.workdir.checkpoints import Checkpoints
 from audd_jax.workdir.trained_model import TrainedModel
 

@@ -16,8 +16,9 @@ from audd_jax.analysis.places import spread_over_face
 from audd_jax.analysis.runs import Run
 from audd_jax.evaluation.evaluate import Result, summarise
 from audd_jax.evaluation.predictions import Predictions, predict
+from audd_jax.evaluation.scoring import read_faces
 from audd_jax.evaluation.splits import Frames
-from audd_jax.models.hybrid import Params
+from audd_jax.models.parameters import Params
 from audd_jax.workdir.logs import Row, read_metrics
 from audd_jax.workdir.trained_model import TrainedModel, restore_model
 
@@ -43,8 +44,8 @@ class Embedding:
 
 
 @dataclass(frozen=True)
-class DomainEmbedding:
-    points: dict[str, np.ndarray]  # by dataset, the source first
+class GroupEmbedding:
+    points: dict[str, np.ndarray]  # by subject, or by dataset with the source first
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Findings:
     discrepancy: np.ndarray | Absent
     probe: list[float] | Absent
     embedding: Embedding | Absent
-    domain_embedding: DomainEmbedding | Absent
+    domain_embedding: GroupEmbedding | Absent
+    subject_embedding: GroupEmbedding | Absent
     single_evidence: list[Evidence] | Absent
     combined_evidence: list[Evidence] | Absent
     drops: Drops | Absent
@@ -94,6 +96,7 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     announce("t-SNE")
     embedding = _embedding(run, inside)
     domain_embedding = _domain_embedding(run, domains) if two else _ONE_DOMAIN
+    subject_embedding = _subject_embedding(run, inside)
 
     announce("Grad-CAM")
     single, combined = _evidence(run, inside)
@@ -106,6 +109,7 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
         probe=probe,
         embedding=embedding,
         domain_embedding=domain_embedding,
+        subject_embedding=subject_embedding,
         single_evidence=single,
         combined_evidence=combined,
         drops=drops,
@@ -117,16 +121,14 @@ class _Inside:
     model: TrainedModel
     params: Params
 
-    def view(self, frames: Frames) -> samples.Pixels:
-        return samples.model_view(frames, self.model.detector.architecture.image_size)
-
     def features(self, frames: Frames) -> Features:
-        return network.features(self.model.detector, self.params, self.view(frames))
+        detector = self.model.detector
+        return network.features(detector, self.params, read_faces(detector, frames))
 
     def evidence(self, frames: Frames, aus: tuple[int, ...]) -> Evidence:
         detector = self.model.detector
         explained = np.tile(np.isin(self.model.record.config.aus, aus), (len(frames), 1))
-        grids = network.grad_cam(detector, self.params, self.view(frames), explained)
+        grids = network.grad_cam(detector, self.params, read_faces(detector, frames), explained)
         return Evidence(aus, frames, spread_over_face(grids, detector.architecture, PICTURE_SIZE))
 
 
@@ -138,6 +140,8 @@ def _scores(run: Run, model: TrainedModel) -> Scores | Absent:
 
 
 def _probe(run: Run, domains: list[Features]) -> list[float] | Absent:
+    if len(domains[0].blocks) == 1:
+        return "The probe follows the hybrid's six blocks, which this network does not have."
     subjects = [frames.column("subject") for frames in run.domain_samples]
     if min(len(set(people)) for people in subjects) < 2:
         return "A probe is tested on other people, so it needs two subjects in each domain."
@@ -170,12 +174,24 @@ def _embedding(run: Run, inside: _Inside) -> Embedding | Absent:
     return _TOO_FEW if points is None else Embedding(points, frames, au)
 
 
-def _domain_embedding(run: Run, domains: list[Features]) -> DomainEmbedding | Absent:
-    source, target = (domain.final[: samples.EMBEDDED_FACES // 2] for domain in domains)
-    if (points := _t_sne(np.concatenate([source, target]))) is None:
-        return _TOO_FEW
+def _domain_embedding(run: Run, domains: list[Features]) -> GroupEmbedding | Absent:
     names = [frames.dataset.name for frames in run.domain_samples]
-    return DomainEmbedding(dict(zip(names, np.split(points, [len(source)]), strict=True)))
+    features = [domain.final[: samples.EMBEDDED_FACES // 2] for domain in domains]
+    return _by_group(dict(zip(names, features, strict=True)))
+
+
+def _subject_embedding(run: Run, inside: _Inside) -> GroupEmbedding | Absent:
+    if isinstance(run.test, str):
+        return run.test
+    people = samples.some_subjects(run.test)
+    return _by_group({name: inside.features(frames).final for name, frames in people.items()})
+
+
+def _by_group(features: dict[str, np.ndarray]) -> GroupEmbedding | Absent:
+    if (points := _t_sne(np.concatenate(list(features.values())))) is None:
+        return _TOO_FEW
+    starts = np.cumsum([len(group) for group in features.values()])[:-1]
+    return GroupEmbedding(dict(zip(features, np.split(points, starts), strict=True)))
 
 
 def _t_sne(features: np.ndarray) -> np.ndarray | None:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float
 
-from audd_jax.analysis.samples import Pixels
+from audd_jax.evaluation.scoring import Crops, central_view
+from audd_jax.models.architecture import HYBRID
+from audd_jax.models.detector import Detector
 from audd_jax.models.drop_units import pool_channels, pool_tokens
-from audd_jax.models.hybrid import Detector, Params
+from audd_jax.models.parameters import Params
 from audd_jax.models.products import Maps
 
 _PIXELS_PER_BATCH = 4 * 224**2
@@ -19,27 +22,32 @@ _LARGEST_BATCH = 16
 
 
 class Features(NamedTuple):
+    """MARL's networks have one block, their embeddings, and no tokens."""
+
     blocks: list[Float[np.ndarray, "faces features"]]  # each of the six, averaged over space
     token_means: list[Float[np.ndarray, "faces tokens"]]  # what each TD-Unit reads
     final: Float[np.ndarray, "faces features"]  # what the AU classifier reads
 
 
-def features(detector: Detector, params: Params, pixels: Pixels) -> Features:
-    return Features(*_in_batches(partial(_features, detector, params), pixels))
+def features(detector: Detector, params: Params, faces: Crops) -> Features:
+    return Features(*_in_batches(partial(_features, detector, params), faces))
 
 
 def grad_cam(
-    detector: Detector, params: Params, pixels: Pixels, explained: Float[np.ndarray, "faces aus"]
+    detector: Detector, params: Params, faces: Crops, explained: Float[np.ndarray, "faces aus"]
 ) -> Float[np.ndarray, "faces rows columns"]:
     """Evidence for the sum of the logits that `explained` marks. Each map peaks at 1, or is 0."""
-    return _in_batches(partial(_grad_cam, detector, params), pixels, explained.astype(np.float32))
+    return _in_batches(partial(_grad_cam, detector, params), faces, explained.astype(np.float32))
 
 
 @jax.jit(static_argnums=0)
-def _features(detector: Detector, params: Params, pixels: UInt8[Array, "batch size size 3"]) -> Any:
+def _features(detector: Detector, params: Params, faces: Crops) -> Any:
     bound = detector.bind({"params": params})
+    maps, centres = central_view(detector, *faces)
+    if detector.architecture.network != HYBRID:
+        embeddings = bound.features(maps, centres)
+        return [embeddings], [], embeddings
     backbone, blocks, token_means = bound.backbone, [], []
-    maps = detector.architecture.normalise(pixels)
     for stage in backbone.stages:
         maps = stage(maps)
         blocks.append(pool_channels(maps))
@@ -53,29 +61,30 @@ def _features(detector: Detector, params: Params, pixels: UInt8[Array, "batch si
 
 @jax.jit(static_argnums=0)
 def _grad_cam(
-    detector: Detector,
-    params: Params,
-    pixels: UInt8[Array, "batch size size 3"],
-    explained: Float[Array, "batch aus"],
+    detector: Detector, params: Params, faces: Crops, explained: Float[Array, "batch aus"]
 ) -> Float[Array, "batch rows columns"]:
-    """At the last residual stage: attention has not yet moved evidence between places."""
+    """At the trunk's last stage: attention has not yet moved evidence between places."""
     bound = detector.bind({"params": params})
-    maps = bound.backbone.trunk(detector.architecture.normalise(pixels)).astype(jnp.float32)
+    images, centres = central_view(detector, *faces)
+    maps = bound.backbone.trunk(images).astype(jnp.float32)
 
     def logit_sum(maps: Maps) -> Array:
         """Faces don't affect each other, so one gradient of this holds each face's own."""
-        return (bound.head(bound.backbone.transformer(maps).mean(axis=1)) * explained).sum()
+        return (bound.head(bound.backbone.describe(maps, centres)) * explained).sum()
 
     gradient = jax.grad(logit_sum)(maps)
-    heat = jax.nn.relu((gradient.mean(axis=(1, 2), keepdims=True) * maps).sum(axis=-1))
+    # MARL weighs each place differently, so its averaged gradient would light up unread places.
+    if detector.architecture.network == HYBRID:
+        gradient = gradient.mean(axis=(1, 2), keepdims=True)
+    heat = jax.nn.relu((gradient * maps).sum(axis=-1))
     peak = heat.max(axis=(1, 2), keepdims=True)
     return heat / jnp.where(peak > 0, peak, 1)
 
 
-def _in_batches(function: Callable[..., Any], pixels: Pixels, *others: np.ndarray) -> Any:
+def _in_batches(function: Callable[..., Any], faces: Crops, *others: np.ndarray) -> Any:
     """Every batch is filled to one size, so `function` compiles once."""
-    count, size = pixels.shape[:2]
+    count, size = faces[0].shape[:2]
     batch_size = min(max(_PIXELS_PER_BATCH // size**2, 1), _LARGEST_BATCH)
     batches = np.resize(np.arange(count), (-(-count // batch_size), batch_size))
-    results = [function(*(array[rows] for array in (pixels, *others))) for rows in batches]
+    results = [function(*jax.tree.map(itemgetter(rows), (faces, *others))) for rows in batches]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *jax.device_get(results))

@@ -14,6 +14,7 @@ Pixels = UInt8[np.ndarray, "faces size size 3"]
 
 DOMAIN_FACES = 400  # of each domain
 EMBEDDED_FACES = 400  # as in Figure 5
+_SUBJECTS, _FACES_PER_SUBJECT = 6, 200  # as in the MARL paper's Figure 6
 _EMBEDDED_AU = 6
 _COMBINATIONS = 5
 _FEWEST_FOR_A_COMBINATION = 3
@@ -40,6 +41,12 @@ def balanced_sample(frames: Frames, aus: tuple[int, ...]) -> tuple[Frames, int]:
     present = labels[:, aus.index(au)] == 1
     halves = [_shuffled(frames.where(half), EMBEDDED_FACES // 2) for half in (present, ~present)]
     return Frames(frames.dataset, np.concatenate([half.rows for half in halves])), au
+
+
+def some_subjects(frames: Frames) -> dict[str, Frames]:
+    subjects = frames.column("subject")
+    chosen = np.sort(np.random.default_rng(0).permutation(np.unique(subjects))[:_SUBJECTS])
+    return {who: _shuffled(frames.where(subjects == who), _FACES_PER_SUBJECT) for who in chosen}
 
 
 def showing(frames: Frames, aus: tuple[int, ...], count: int) -> Frames:

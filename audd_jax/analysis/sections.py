@@ -97,12 +97,19 @@ def build_sections(runs: list[Findings], *, faces: bool) -> list[Section]:
             "t-SNE by domain",
             "The same features for up to 200 faces of each domain. Mixed colours mean that the "
             "domains are alike there.",
-            each("domain_embedding", lambda found, _: charts.domain_embedding(found)),
+            each("domain_embedding", lambda found, _: charts.group_embedding(found)),
+        ),
+        Section(
+            "tsne-subjects",
+            "t-SNE by subject",
+            "The same features for up to 200 faces of each of six test subjects (Figure 6 of the "
+            "MARL paper). Mixed colours mean that little of who a person is remains.",
+            each("subject_embedding", lambda found, _: charts.group_embedding(found)),
         ),
         Section(
             "grad-cam",
             "Grad-CAM",
-            "Where the last residual stage holds evidence for an AU; brighter is more (Figure 7). "
+            "Where the trunk's last stage holds evidence for an AU; brighter is more (Figure 7). "
             "The test faces are labelled with that AU and drawn at random, whether or not the "
             "model is right about them. Each map has its own scale, and the outline is schematic.",
             each("single_evidence", lambda found, _: evidence_maps(found, faces=faces)),

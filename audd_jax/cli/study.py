@@ -17,7 +17,9 @@ def _slice(text: str) -> slice:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("study", help="a TOML file, or table2 to table6, or figure6")
+    parser.add_argument(
+        "study", help="a TOML file, table2 to table6, figure6, marl_tables or marl_ablation"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="runs and tables")
     parser.add_argument(
         "--slice", type=_slice, default=slice(None), metavar="K/N", help="be job K of N"

@@ -3,6 +3,7 @@
 from audd_jax.workdir.logs import Row
 
 _CLEAR_LEAD = 10.0  # points of F1
+_REMEDIES = "a lower learning rate or, when adapting, a longer source_only_share"
 
 
 def collapse_warning(rows: list[Row], steps: int) -> str | None:
@@ -16,12 +17,11 @@ def collapse_warning(rows: list[Row], steps: int) -> str | None:
         return (
             f"Training has collapsed: validation F1 fell from {peak:.1f} at step {best['step']} "
             f"to {now:.1f} at step {last['step']} (always answering present scores {floor:.1f}). "
-            "Raise source_only_share, or lower audd.reversal or optimiser.learning_rate."
+            f"Try {_REMEDIES}."
         )
     if last["step"] == steps and now <= floor:
         return (
             f"Training collapsed or never learnt: validation F1 is {now:.1f}, and always answering "
-            f"present scores {floor:.1f}. Train for more steps, raise source_only_share, or lower "
-            "audd.reversal or optimiser.learning_rate."
+            f"present scores {floor:.1f}. Try more steps, {_REMEDIES}."
         )
     return None

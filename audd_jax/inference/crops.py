@@ -1,5 +1,6 @@
 """AU probabilities for aligned crops: a pure function, and a queue that fills batches."""
 
+import itertools
 from functools import cache, partial
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, Real
 
 from audd_jax.evaluation.scoring import probabilities
-from audd_jax.models.hybrid import Detector, Params
+from audd_jax.inference.sightings import Sighting
+from audd_jax.models.au_centres import Landmarks
+from audd_jax.models.detector import Detector
+from audd_jax.models.parameters import Params
 from data_pipelines.batches import framed_size
 from data_pipelines.errors import UserError
 
@@ -19,9 +23,15 @@ _SMALLEST_BATCH = 8
 
 
 def crop_probabilities(
-    detector: Detector, params: Params, crops: Real[Array, "batch side side 3"]
+    detector: Detector,
+    params: Params,
+    crops: Real[Array, "batch side side 3"],
+    landmarks: Landmarks | None = None,
 ) -> Float[Array, "batch aus"]:
-    """From aligned RGB crops with values from 0 to 255, at 256 px or any other size."""
+    """From aligned RGB crops with values from 0 to 255, at 256 px or any other size.
+
+    `landmarks`, which MARL's regions need, are in the pixels of the 256 px crops.
+    """
     if crops.ndim != 4 or crops.shape[1] != crops.shape[2] or crops.shape[3] != 3:
         raise ValueError(f"crops are {crops.shape}, not [batch, side, side, 3]")
     side = framed_size(detector.architecture.image_size)
@@ -32,7 +42,7 @@ def crop_probabilities(
         einsum = partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
         rows = einsum("bhwc,yh->bwcy", crops.astype(jnp.float32), weights)
         crops = einsum("bwcy,xw->bcyx", rows, weights).transpose(0, 2, 3, 1)
-    return probabilities(detector, params, crops)
+    return probabilities(detector, params, crops, landmarks)
 
 
 class CropQueue:
@@ -43,14 +53,13 @@ class CropQueue:
         size = detector.architecture.image_size
         self.batch_size = max(_PIXELS_PER_BATCH // size**2, _SMALLEST_BATCH)
         self._score = partial(_compiled(detector), params)
-        self._shape = (self.batch_size, framed_size(size), framed_size(size), 3)
-        self._waiting: list[np.ndarray] = []
+        self._waiting: list[Sighting] = []
         self._running: list[Array] = []
-        self._finished = [np.empty((0, detector.au_count), np.float32)]
+        self._finished = [np.empty((0, len(detector.aus)), np.float32)]
         self._count = 0
 
-    def add(self, crop: np.ndarray) -> None:
-        self._waiting.append(crop)
+    def add(self, face: Sighting) -> None:
+        self._waiting.append(face)
         self._count += 1
         if len(self._waiting) == self.batch_size:
             self._start()
@@ -67,9 +76,13 @@ class CropQueue:
         return scores
 
     def _start(self) -> None:
-        batch = np.resize(np.stack(self._waiting), self._shape)
+        faces = list(itertools.islice(itertools.cycle(self._waiting), self.batch_size))
+        batch = (
+            np.stack([face.crop for face in faces]),
+            np.stack([face.landmarks for face in faces]),
+        )
         self._collect()  # stay one batch ahead, and no more
-        self._running, self._waiting = [self._score(batch)], []
+        self._running, self._waiting = [self._score(*batch)], []
 
     def _collect(self) -> None:
         self._finished += [np.array(scores) for scores in self._running]

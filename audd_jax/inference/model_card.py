@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from audd_jax.inference.au_names import described
+from audd_jax.models.architecture import HYBRID, PLAIN, REGIONS, RELATIONS
 
+_NETWORKS = {
+    HYBRID: "and transformer hybrid",
+    PLAIN: "with dense layers",
+    REGIONS: "with a branch for each AU's regions",
+    RELATIONS: "with a branch for each AU's regions and a transformer over those",
+}
 _ROLES = {
     "labelled": "With labels",
     "unlabelled": "Without labels",
@@ -15,6 +22,7 @@ _ROLES = {
 def model_card(description: dict[str, Any], *, onnx: bool) -> str:
     """From the export's `config.json` alone, so that it can tell nothing that is not in there."""
     config = description["config"]
+    network = config["model.network"]
     data = [
         f"| {_text(used['dataset'])} | {_role(role)} | {used['subject_count']:,} "
         f"| {used['frames']:,} |"
@@ -31,7 +39,7 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         "---\nlibrary_name: audd-jax\npipeline_tag: image-classification\n"
         "tags: [jax, facial-action-units]\n---\n",
         "# Facial Action Unit detector\n",
-        f"A {config['model.trunk']} and transformer hybrid on {config['model.image_size']} px "
+        f"A {config['model.trunk']} {_NETWORKS[network]} on {config['model.image_size']} px "
         f"faces, trained by the method {_text(config['method'])} for {description['step']:,} steps "
         f"from {start}. Its faces are aligned as {_text(description['alignment'])}.\n",
         "```\naudd predict THIS_FOLDER video.mp4 --out aus.csv\n```\n",
@@ -45,6 +53,8 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         lines.append(
             "\n`model.onnx` maps `crops`, aligned uint8 RGB of [batch, 256, 256, 3], to "
             "`probabilities` in this order."
+            + " It also takes their `landmarks`, [batch, 468, 2]."
+            * (network in (REGIONS, RELATIONS))
         )
     lines.append(
         "\n## Limits\n\nThe outputs say whether a movement is present, not its intensity and not "

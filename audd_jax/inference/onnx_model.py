@@ -10,14 +10,13 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from audd_jax.inference.crops import crop_probabilities
-from audd_jax.models.hybrid import Params
 from audd_jax.models.numerics import Numerics
+from audd_jax.models.parameters import Params
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.errors import UserError
-from data_pipelines.faces.geometry import CROP_SIZE
+from data_pipelines.faces.geometry import CROP_SIZE, MESH_POINTS
 
-INPUT, OUTPUT = "crops", "probabilities"
-CROP_SHAPE = (CROP_SIZE, CROP_SIZE, 3)
+OUTPUT = "probabilities"
 OPSET = 21
 TOLERANCE = 1e-4
 
@@ -36,22 +35,23 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
     detector = model.detector.clone(numerics=Numerics(platform="portable"))
     params = jax.device_get(model.params)
 
-    def flat(params: Params, crop: jax.Array) -> jax.Array:
+    def flat(params: Params, *face: jax.Array) -> jax.Array:
         # From JAX 0.11, jax2onnx converts neither an inner jit nor the unpacking of a constant.
         with jax.disable_jit(), jax.ensure_compile_time_eval():
-            return crop_probabilities(detector, params, crop[None])[0]
+            return crop_probabilities(detector, params, *(part[None] for part in face))[0]
 
-    trials = _trial_crops()
-    expected = np.asarray(jax.jit(partial(crop_probabilities, detector))(params, trials))
+    trials = _trial_inputs(detector.architecture.reads_landmarks)
+    expected = np.asarray(jax.jit(partial(crop_probabilities, detector))(params, *trials.values()))
+    first = [batch[0] for batch in trials.values()]
     # Traced first, since jax2onnx patches jax.numpy while it traces and JAX would cache the result.
-    traced = jaxpr_as_fun(jax.make_jaxpr(flat)(params, trials[0]))
+    traced = jaxpr_as_fun(jax.make_jaxpr(flat)(params, *first))
     single = jax2onnx.to_onnx(
-        lambda crop: traced(*jax.tree.leaves(params), crop)[0], [trials[0]], opset=OPSET
+        lambda *face: traced(*jax.tree.leaves(params), *face)[0], first, opset=OPSET
     )
-    path.write_bytes(_over_a_batch(single, detector.au_count).SerializeToString())
+    path.write_bytes(_over_a_batch(single, trials, len(detector.aus)).SerializeToString())
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    difference = float(np.abs(session.run([OUTPUT], {INPUT: trials})[0] - expected).max())
+    difference = float(np.abs(session.run([OUTPUT], trials)[0] - expected).max())
     if not difference <= TOLERANCE:
         raise UserError(
             f"The ONNX model differs from this one by {difference:.2g}, so nothing was written. "
@@ -60,16 +60,24 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
     return difference
 
 
-def _over_a_batch(single: Any, au_count: int) -> Any:
+def _over_a_batch(single: Any, inputs: dict[str, np.ndarray], au_count: int) -> Any:
     """Loop over the crops, since jax2onnx can't convert padding when a length is unknown."""
     import onnx_ir
     from onnx import TensorProto, helper
     from onnx_ir.passes import common as passes
 
+    scan = helper.make_node(
+        "Scan", list(inputs), [OUTPUT], body=single.graph, num_scan_inputs=len(inputs)
+    )
     graph = helper.make_graph(
-        [helper.make_node("Scan", [INPUT], [OUTPUT], body=single.graph, num_scan_inputs=1)],
+        [scan],
         "audd",
-        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", *CROP_SHAPE])],
+        [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(batch.dtype), ["batch", *batch.shape[1:]]
+            )
+            for name, batch in inputs.items()
+        ],
         [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", au_count])],
     )
     single.graph.CopyFrom(graph)
@@ -80,7 +88,10 @@ def _over_a_batch(single: Any, au_count: int) -> Any:
     return onnx_ir.to_proto(batched)
 
 
-def _trial_crops() -> np.ndarray:
-    """Coarse blocks, since fine noise would shrink to an even grey."""
-    blocks = np.random.default_rng(0).integers(256, size=(2, 16, 16, 3), dtype=np.uint8)
-    return blocks.repeat(CROP_SIZE // 16, axis=1).repeat(CROP_SIZE // 16, axis=2)
+def _trial_inputs(with_landmarks: bool) -> dict[str, np.ndarray]:
+    """The crops are coarse blocks, since fine noise would shrink to an even grey."""
+    rng = np.random.default_rng(0)
+    blocks = rng.integers(256, size=(2, 16, 16, 3), dtype=np.uint8)
+    inputs = {"crops": blocks.repeat(CROP_SIZE // 16, axis=1).repeat(CROP_SIZE // 16, axis=2)}
+    landmarks = CROP_SIZE * (0.25 + rng.random((2, MESH_POINTS, 2), np.float32) / 2)
+    return inputs | {"landmarks": landmarks} if with_landmarks else inputs

@@ -45,7 +45,10 @@ def load(model: str | os.PathLike[str], precision: str = "float32") -> "Predicto
 
 
 class Predictor:
-    """`apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus]."""
+    """`apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus].
+
+    A MARL model takes the crops' landmarks [batch, 468, 2] as a third argument.
+    """
 
     def __init__(self, model: TrainedModel) -> None:
         self.aus = tuple(map(au_name, model.record.config.aus))
@@ -149,5 +152,5 @@ def _gather(
                 return error
             rows.add(seen)
             for face in seen.faces.values():
-                crops.add(face.crop)
+                crops.add(face)
             progress.update()

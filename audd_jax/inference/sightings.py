@@ -11,9 +11,11 @@ from data_pipelines.faces.alignment import (
     align,
     resize_given_crop,
 )
+from data_pipelines.faces.geometry import MESH_POINTS
 
 PROFILE_DEGREES = 45
 TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
+_NO_LANDMARKS = np.full((MESH_POINTS, 2), np.nan, np.float32)
 
 
 class Sighting(NamedTuple):
@@ -21,6 +23,7 @@ class Sighting(NamedTuple):
     confidence: float
     yaw: float  # degrees, positive towards the picture's left
     crop: np.ndarray  # aligned, at the size that the model takes
+    landmarks: np.ndarray = _NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
     def profile(self) -> bool:
@@ -41,8 +44,9 @@ def sight(image: np.ndarray, mesh: np.ndarray, confidence: float, side: int) -> 
     low, high = mesh[:, :2].min(0), mesh[:, :2].max(0)
     eye_line = mesh[RIGHT_EYE_CORNERS].mean(0) - mesh[LEFT_EYE_CORNERS].mean(0)
     yaw = -np.degrees(np.arctan2(eye_line[2], np.hypot(*eye_line[:2])))
-    crop = shrink(align(image, mesh)[0], side)
-    return Sighting(np.concatenate([low, high - low]), confidence, float(yaw), crop)
+    crop, landmarks = align(image, mesh)
+    box = np.concatenate([low, high - low])
+    return Sighting(box, confidence, float(yaw), shrink(crop, side), landmarks)
 
 
 def sight_given_crop(image: np.ndarray, side: int) -> Sighting:

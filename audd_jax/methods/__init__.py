@@ -10,10 +10,12 @@ from audd_jax.methods.audd import Audd
 from audd_jax.methods.dann import Dann
 from audd_jax.methods.dta import Dta
 from audd_jax.methods.interface import Method
+from audd_jax.methods.marl import Marl
 from audd_jax.methods.mcd import Mcd
 from audd_jax.methods.supervised import Supervised
 from audd_jax.methods.warm_up import Ramp, WarmedUp
-from audd_jax.models.hybrid import Detector
+from audd_jax.models.architecture import HYBRID, NETWORKS, PLAIN, REGIONS, RELATIONS
+from audd_jax.models.detector import Detector
 
 Builder = Callable[[ConfigDict, Detector], Method]
 
@@ -23,6 +25,9 @@ class Recipe:
     build: Builder
     adapts: bool = True  # reads the target's images, without their labels
     labels_from: str = "source"
+    networks: tuple[str, ...] = (HYBRID,)  # those that it can train
+    # A run's length when `steps` is not set, given the steps that its epochs come to.
+    steps: Callable[[ConfigDict, int], int] = lambda config, of_epochs: of_epochs
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> Method:
@@ -31,6 +36,16 @@ def _supervised(config: ConfigDict, detector: Detector) -> Method:
 
 def _audd(**changes: Any) -> Builder:
     return lambda config, detector: Audd(detector, config.seed, **config.audd.to_dict() | changes)
+
+
+def _marl(config: ConfigDict, detector: Detector) -> Method:
+    two_stages = config.model.network == RELATIONS
+    first = min(config.marl.first_steps, config.steps // 2) if two_stages else config.steps
+    return Marl(detector, **config.marl.to_dict() | {"first_steps": first})
+
+
+def _marl_steps(config: ConfigDict, of_epochs: int) -> int:
+    return config.marl.first_steps + of_epochs * (config.model.network == RELATIONS)
 
 
 def _source_only_steps(config: ConfigDict) -> int:
@@ -42,7 +57,7 @@ def _ramp(config: ConfigDict) -> Ramp:
 
 
 RECIPES = {
-    "source": Recipe(_supervised, adapts=False),
+    "source": Recipe(_supervised, adapts=False, networks=NETWORKS),
     "adversarial": Recipe(_audd(drop_ratio=0.0)),
     "cd_unit": Recipe(_audd(token_unit=False)),
     "td_unit": Recipe(_audd(channel_unit=False)),
@@ -50,7 +65,8 @@ RECIPES = {
     "dann": Recipe(lambda config, detector: Dann(detector, _ramp(config), **config.dann)),
     "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
     "dta": Recipe(lambda config, detector: Dta(detector, _ramp(config), **config.dta)),
-    "target": Recipe(_supervised, adapts=False, labels_from="target"),
+    "target": Recipe(_supervised, adapts=False, labels_from="target", networks=NETWORKS),
+    "marl": Recipe(_marl, adapts=False, networks=(PLAIN, REGIONS, RELATIONS), steps=_marl_steps),
 }
 
 

@@ -10,12 +10,22 @@ from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State, model_params
-from audd_jax.methods.losses import au_loss
+from audd_jax.methods.interface import (
+    MODEL,
+    Batch,
+    Descend,
+    Method,
+    Metrics,
+    Plan,
+    State,
+    model_params,
+)
 from audd_jax.models import drop_units
+from audd_jax.models.architecture import SITES
+from audd_jax.models.detector import Detector
 from audd_jax.models.drop_units import Discriminator, Verdict
-from audd_jax.models.hybrid import SITES, Detector, Hybrid, Params
-from audd_jax.models.parameters import random_params, shapes_of
+from audd_jax.models.hybrid import Hybrid
+from audd_jax.models.parameters import Params, random_params, shapes_of
 from audd_jax.models.products import Maps
 from audd_jax.models.transformer import Tokens
 
@@ -28,7 +38,7 @@ class Sites(Plan):
 
 
 @dataclass(frozen=True)
-class Audd:
+class Audd(Method):
     detector: Detector
     seed: int
     reversal: float  # lambda
@@ -93,7 +103,7 @@ class Audd:
                 token_keys[:sources],
             )
 
-        metrics["au_loss"] = au_loss(detector.head(features), batch.labels)
+        metrics["au_loss"] = batch.au_loss(detector.head(features))
         total = metrics["au_loss"]
         total += self.channel_weight * metrics.get("channel_domain_loss", 0)
         total += self.token_weight * metrics.get("token_domain_loss", 0)

@@ -9,19 +9,27 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, State, Weighted, model_params
-from audd_jax.methods.losses import au_loss
+from audd_jax.methods.interface import (
+    MODEL,
+    Batch,
+    Descend,
+    Method,
+    Metrics,
+    State,
+    Weighted,
+    model_params,
+)
 from audd_jax.methods.warm_up import Ramp
+from audd_jax.models.detector import Detector
 from audd_jax.models.drop_units import domain_loss, domains_of
 from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.hybrid import Detector, Params
-from audd_jax.models.parameters import random_params, shapes_of
+from audd_jax.models.parameters import Params, random_params, shapes_of
 
 ADVERSARY = nn.Sequential([nn.Dense(256), nn.relu, nn.Dense(256), nn.relu, nn.Dense(2)])
 
 
 @dataclass(frozen=True)
-class Dann:
+class Dann(Method):
     detector: Detector
     ramp: Ramp
     weight: float  # the reversal's final strength
@@ -48,7 +56,7 @@ class Dann:
             reverse_gradient(features, reversal)
         )
         metrics = {
-            "au_loss": au_loss(detector.head(features[: len(batch.labels)]), batch.labels),
+            "au_loss": batch.au_loss(detector.head(features[: len(batch.labels)])),
             "domain_loss": domain_loss(logits),
             "domain_accuracy": jnp.mean(logits.argmax(axis=1) == domains_of(logits)),
         }

@@ -15,25 +15,31 @@ import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, State, Weighted, model_params
-from audd_jax.methods.losses import au_loss
+from audd_jax.methods.interface import (
+    MODEL,
+    Batch,
+    Descend,
+    Method,
+    Metrics,
+    State,
+    Weighted,
+    model_params,
+)
 from audd_jax.methods.warm_up import Ramp
-from audd_jax.models.hybrid import Detector, Logits, Params
+from audd_jax.models.detector import Detector, Logits
+from audd_jax.models.parameters import Params
 
 Mask = Float[Array, "batch units"]
 ENTROPY_WEIGHT = 0.01  # relative to the consistency terms
 
 
 @dataclass(frozen=True)
-class Dta:
+class Dta(Method):
     detector: Detector
     ramp: Ramp
     weight: float
     drop_rate: float  # of the random mask
     budget: float  # the share of its entries that the adversary may flip
-
-    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
-        return {}
 
     def plan(self, step: int) -> Weighted:
         return self.ramp.plan(step, self.weight)
@@ -62,7 +68,7 @@ class Dta:
 
         keys = jax.vmap(jax.random.split, out_axes=1)(batch.unlabelled.keys)
         metrics = {
-            "au_loss": au_loss(detector.head(source_features), batch.labels),
+            "au_loss": batch.au_loss(detector.head(source_features)),
             "channel_consistency": self._consistency(without_channels, maps.shape[-1], keys[0]),
             "element_consistency": self._consistency(without_elements, features.shape[-1], keys[1]),
             "entropy": _cross_entropy(logits, logits),

@@ -1,14 +1,41 @@
 """Losses on AU labels."""
 
+from dataclasses import dataclass
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from audd_jax.models.hybrid import Logits
+from audd_jax.models.detector import Logits
 from data_pipelines.aus import UNKNOWN
 
+_DICE_SMOOTHING = 1.0
+_LOWEST_RATE = 0.01  # or an AU seen a few times would take nearly all the weight
 
-def au_loss(logits: Logits, labels: Int[Array, "batch aus"]) -> Float[Array, ""]:
-    """Eq. 1: summed over the AUs whose label is known, averaged over images."""
-    losses = optax.sigmoid_binary_cross_entropy(logits, labels)
-    return jnp.where(labels == UNKNOWN, 0, losses).sum(axis=1).mean()
+
+@dataclass(frozen=True)
+class AuLoss:
+    """AUDD's Eq. 1 or, with weights and a Dice term, MARL's Eq. 3 times the number of AUs."""
+
+    weights: tuple[float, ...] | None = None  # one an AU, with a mean of 1
+    dice: float = 0.0  # MARL's mu
+
+    def __call__(self, logits: Logits, labels: Int[Array, "batch aus"]) -> Float[Array, ""]:
+        """Summed over the AUs whose label is known, averaged over images."""
+        losses = optax.sigmoid_binary_cross_entropy(logits, labels)
+        if self.dice:
+            said = jax.nn.sigmoid(logits)
+            overlap = 2 * labels * said + _DICE_SMOOTHING
+            losses += self.dice * (1 - overlap / (labels**2 + said**2 + _DICE_SMOOTHING))
+        if self.weights:
+            losses *= jnp.array([self.weights])
+        return jnp.where(labels == UNKNOWN, 0, losses).sum(axis=1).mean()
+
+
+def rarity_weights(labels: Int[np.ndarray, "frames aus"]) -> tuple[float, ...]:
+    """In proportion to 1 / rate. An AU that never occurs has little to teach, so weighs least."""
+    present, known = (labels == 1).sum(axis=0), (labels != UNKNOWN).sum(axis=0)
+    rates = np.where(present > 0, np.maximum(present / np.maximum(known, 1), _LOWEST_RATE), 1)
+    return tuple((1 / rates / np.mean(1 / rates)).tolist())

@@ -12,23 +12,31 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, State, Weighted, model_params
-from audd_jax.methods.losses import au_loss
+from audd_jax.methods.interface import (
+    MODEL,
+    Batch,
+    Descend,
+    Method,
+    Metrics,
+    State,
+    Weighted,
+    model_params,
+)
 from audd_jax.methods.warm_up import Ramp
-from audd_jax.models.hybrid import Detector, Logits, Params
-from audd_jax.models.parameters import random_params
+from audd_jax.models.detector import Detector, Logits
+from audd_jax.models.parameters import Params, random_params
 from audd_jax.models.products import Maps
 
 
 @dataclass(frozen=True)
-class Mcd:
+class Mcd(Method):
     detector: Detector
     ramp: Ramp
     weight: float  # of the discrepancy
     generator_steps: int
 
     def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
-        shape = self.detector.architecture.width, self.detector.au_count
+        shape = self.detector.architecture.width, len(self.detector.aus)
         return random_params({"difference": {"kernel": jax.ShapeDtypeStruct(shape, "f4")}}, key=key)
 
     def plan(self, step: int) -> Weighted:
@@ -48,7 +56,7 @@ class Mcd:
 
     def source_loss(self, params: dict[str, Params], batch: Batch) -> tuple[Array, Metrics]:
         both = self._classify(params, batch.labelled.images)
-        loss = (au_loss(both[0], batch.labels) + au_loss(both[1], batch.labels)) / 2
+        loss = (batch.au_loss(both[0]) + batch.au_loss(both[1])) / 2
         return loss, {"au_loss": loss}
 
     def generator_loss(

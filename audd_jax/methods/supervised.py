@@ -2,26 +2,35 @@
 
 from dataclasses import dataclass
 
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
-from audd_jax.methods.interface import MODEL, Batch, Descend, Metrics, Plan, State, model_params
-from audd_jax.methods.losses import au_loss
-from audd_jax.models.hybrid import Detector, Params
+from audd_jax.methods.interface import (
+    MODEL,
+    Batch,
+    Descend,
+    Method,
+    Metrics,
+    Plan,
+    State,
+    model_params,
+)
+from audd_jax.models.detector import Detector, Logits
+from audd_jax.models.parameters import Params
 
 
 @dataclass(frozen=True)
-class Supervised:
+class Supervised(Method):
     detector: Detector
-
-    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
-        return {}
 
     def plan(self, step: int) -> Plan:
         return Plan(adapting=False)
 
+    def logits(self, params: dict[str, Params], batch: Batch) -> Logits:
+        faces = batch.labelled
+        return self.detector.bind({"params": model_params(params)})(faces.images, faces.centres)
+
     def loss(self, params: dict[str, Params], batch: Batch) -> tuple[Array, Metrics]:
-        logits = self.detector.bind({"params": model_params(params)})(batch.labelled.images)
-        loss = au_loss(logits, batch.labels)
+        loss = batch.au_loss(self.logits(params, batch))
         return loss, {"au_loss": loss}
 
     def update(

@@ -8,11 +8,11 @@ from jaxtyping import PRNGKeyArray
 
 from audd_jax.methods.interface import Batch, Descend, Method, Metrics, Plan, State, Weighted
 from audd_jax.methods.supervised import Supervised
-from audd_jax.models.hybrid import Params
+from audd_jax.models.parameters import Params
 
 
 @dataclass(frozen=True)
-class WarmedUp:
+class WarmedUp(Method):
     first: Supervised
     then: Method
     source_only_steps: int

@@ -1,6 +1,6 @@
-"""Convolution as one matrix product with the image's patches, for training on the CPU.
+"""Convolution as one matrix product with the image's patches.
 
-XLA's own is as fast forwards, but its kernel gradient takes up to four times as long.
+XLA:CPU's own is a little faster forwards, but its kernel gradient takes up to four times as long.
 """
 
 import jax
@@ -16,6 +16,7 @@ def convolve_patches(
     kernel: Float[Array, "size size inputs outputs"],
     stride: int,
     padding: tuple[int, int],
+    numerics: Numerics,
 ) -> Float[Array, "batch down across outputs"]:
     size, outputs = len(kernel), kernel.shape[-1]
     patches = jnp.pad(x, ((0, 0), padding, padding, (0, 0)))
@@ -24,7 +25,8 @@ def convolve_patches(
         taps = [
             jax.lax.slice_in_dim(patches, tap, tap + reach, stride, axis) for tap in range(size)
         ]
-        # Fused into one, the two passes would work out every element's place afresh.
-        patches = jax.lax.optimization_barrier(jnp.concatenate(taps, axis=-1))
+        patches = jnp.concatenate(taps, axis=-1)
+        if numerics.platform == "cpu":  # merged, the two passes would work out each place afresh
+            patches = jax.lax.optimization_barrier(patches)
     rows = patches.reshape(-1, patches.shape[-1])
-    return product(rows, kernel.reshape(-1, outputs), Numerics()).reshape(*patches.shape[:-1], -1)
+    return product(rows, kernel.reshape(-1, outputs), numerics).reshape(*patches.shape[:-1], -1)

@@ -32,15 +32,10 @@ def convolve(
 ) -> Maps:
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
-    if numerics.platform != "cpu":
-        return _direct(x, kernel, stride, padding, numerics)
-    if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
-        return convolve_3x3(x, kernel)
-    return _direct_unless_training(x, kernel, stride, padding, numerics)
-
-
-def _direct(x: Maps, kernel: Array, stride: int, padding: Padding, numerics: Numerics) -> Maps:
-    # Where results stay float32 (the CPU), bf16 convolutions are no faster than float32 ones.
+    if numerics.platform == "cpu":  # in float32: there, bf16 convolutions are no faster
+        if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
+            return convolve_3x3(x, kernel)
+        return convolve_patches(x, kernel, stride, padding, Numerics())
     return lax.conv_general_dilated(
         x.astype(numerics.results),
         kernel.astype(numerics.results),
@@ -49,15 +44,6 @@ def _direct(x: Maps, kernel: Array, stride: int, padding: Padding, numerics: Num
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=numerics.precision,
     )
-
-
-_direct_unless_training = jax.custom_vjp(_direct, nondiff_argnums=(2, 3, 4))
-_direct_unless_training.defvjp(
-    lambda x, kernel, stride, padding, _: jax.vjp(
-        partial(convolve_patches, stride=stride, padding=padding), x, kernel
-    ),
-    lambda stride, padding, numerics, pull_back, cotangent: pull_back(cotangent),
-)
 
 
 def attend(

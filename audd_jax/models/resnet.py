@@ -17,13 +17,11 @@ class Family:
     kernel_sizes: tuple[int, ...]  # of one unit's convolutions
     expansion: int
     standardised: bool  # with GroupNorm and SAME padding; otherwise BatchNorm, padded evenly
-    pixel_mean: tuple[float, float, float]
-    pixel_std: tuple[float, float, float]
 
 
 FAMILIES = {
-    "resnet50": Family((1, 3, 1), 4, True, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
-    "resnet18": Family((3, 3), 1, False, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "resnet50": Family((1, 3, 1), 4, True),
+    "resnet18": Family((3, 3), 1, False),
 }
 
 

@@ -1,11 +1,11 @@
-"""Every config key, at the AUDD paper's value. docs/training.md describes each."""
+"""Every config key, at its paper's value. docs/config.md describes each."""
 
 from dataclasses import asdict
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from audd_jax.models.hybrid import BASE
+from audd_jax.models.architecture import BASE
 
 
 def defaults() -> ConfigDict:
@@ -38,6 +38,20 @@ def defaults() -> ConfigDict:
     config.dann = ConfigDict({"weight": 0.3})
     config.mcd = ConfigDict({"weight": 1.0, "generator_steps": 1})
     config.dta = ConfigDict({"weight": 1.0, "drop_rate": 0.1, "budget": 0.02})
+
+    config.marl = ConfigDict()
+    config.marl.first_steps = 10_000  # 100 epochs of 100 task batches
+    config.marl.meta = True
+    config.marl.second_order = True
+    config.marl.tasks = 5
+    config.marl.support = 5
+    config.marl.query = 15
+    config.marl.inner_rate = 0.01
+    config.marl.outer_rate = 0.006
+    config.marl.test_every = 1000
+    config.marl.test_batches = 600
+
+    config.loss = ConfigDict({"weighted": False, "dice": 0.0})
 
     config.optimiser = ConfigDict()
     config.optimiser.name = "sgd"

@@ -64,7 +64,7 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     for key, value in values.items():
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else "docs/training.md lists them."
+            hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists them."
             raise UserError(f"There is no config key {key}. {hint}")
         parent, _, leaf = key.rpartition(".")
         section = changed[parent] if parent else changed

@@ -11,7 +11,7 @@ from data_pipelines.spreadsheet import write_csv
 
 CAPTION = (
     "Frames are pooled within a fold and folds are averaged; then mean ± standard deviation over "
-    "seeds. Rows marked (paper) are the figures printed by Li et al., not ours."
+    "seeds. Rows marked (paper) are the figures that the method's authors printed, not ours."
 )
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "<": "$<$", ">": "$>$", "->": r"$\rightarrow$", "|": "$|$"}

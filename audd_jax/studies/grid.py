@@ -27,6 +27,7 @@ class Run:
     config: ConfigDict
     origin: str  # the name of its config file
     settings: dict[str, Any]  # what its grid sets besides the axes
+    label: str = ""  # for its row, if the grid gives a `name`
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ def load_study(name_or_path: str, overrides: Mapping[str, str]) -> Study:
 
 def _refuse_namesakes(runs: list[Run]) -> None:
     first: dict[str, Run] = {}
+    places: dict[tuple[Any, ...], str] = {}
     for run in runs:
+        place = run.label, *(run.config[key] for key in ("source", "target", "fold", "seed"))
+        if run.label and places.setdefault(place, run.name) != run.name:
+            raise UserError(f"the name {run.label} is given to runs with different settings.")
         if flatten(first.setdefault(run.name, run).config) != flatten(run.config):
             raise UserError(f"two different configs are both named {run.origin}; rename one.")
 
@@ -77,9 +82,9 @@ def _expand(document: dict[str, Any], overrides: Mapping[str, str], folder: Path
             point = dict(zip(grid, values, strict=True))
             if "pair" in point:
                 point |= _source_and_target(point.pop("pair"))
-            origin = str(point.pop("config"))
+            origin, label = str(point.pop("config")), str(point.pop("name", ""))
             point = {key: value for key, value in point.items() if key not in overrides}
-            yield _run(Path(origin).stem, base(origin), point)
+            yield _run(Path(origin).stem, base(origin), point, label)
 
 
 def _axes(grid: dict[str, Any], overrides: Mapping[str, str]) -> dict[str, list[Any]]:
@@ -101,7 +106,7 @@ def _source_and_target(pair: object) -> dict[str, str]:
     return {"source": source.strip(), "target": target.strip()}
 
 
-def _run(origin: str, base: ConfigDict, point: dict[str, Any]) -> Run:
+def _run(origin: str, base: ConfigDict, point: dict[str, Any], label: str) -> Run:
     config = override(base, point)
     values, usual = flatten(config), flatten(base)
     settings = {key: values[key] for key in point if key not in _AXES}
@@ -110,4 +115,4 @@ def _run(origin: str, base: ConfigDict, point: dict[str, Any]) -> Run:
         for key, value in sorted(settings.items())
         if value != usual[key]
     ]
-    return Run("-".join([run_name(origin, config), *changes]), config, origin, settings)
+    return Run("-".join([run_name(origin, config), *changes]), config, origin, settings, label)

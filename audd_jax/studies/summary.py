@@ -12,6 +12,10 @@ from audd_jax.studies.grid import Run, Study
 from audd_jax.studies.runner import result_file
 
 PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
+_MARL_FIGURES = {
+    "bp4d": ((1, 2, 4, 6, 7, 10, 12, 14, 15, 17, 23, 24), 63.4),
+    "disfa": ((1, 2, 4, 6, 9, 12, 25, 26), 60.1),
+}
 OURS, PAPER = "ours", "paper"
 
 
@@ -51,7 +55,7 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
         scored = [results[r.name] for runs in rows.values() for r in runs if r.name in results]
         parts = ", ".join(sorted({result["stored_split"] for result in scored}))
         if scored[0]["split"] == "test":
-            lines = _with_paper_figures(lines, source, target)
+            lines = _with_paper_figures(lines, source, target) + _marls_figure(paired[0])
         pair = " -> ".join(filter(None, (source, target)))
         tables.append(Table(f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}", lines))
     return tables
@@ -63,7 +67,7 @@ def _rows(runs: list[Run]) -> dict[str, list[Run]]:
     rows = defaultdict(list)
     for run in runs:
         words = [run.config.method, *(f"{key}={value}" for key, value in run.settings.items())]
-        rows[" ".join([run.origin, *words] if several_configs else words)].append(run)
+        rows[run.label or " ".join([run.origin, *words] if several_configs else words)].append(run)
     return rows
 
 
@@ -103,3 +107,12 @@ def _with_paper_figures(lines: list[Line], source: str, target: str) -> list[Lin
     theirs = {name: Line(f"{name} (paper)", PAPER, f1) for name, f1 in printed.iterrows()}
     beside = [each for line in lines for each in (line, theirs.get(line.label)) if each]
     return beside + [line for name, line in theirs.items() if name not in RECIPES]
+
+
+def _marls_figure(run: Run) -> list[Line]:
+    """Of its tables we have the means only."""
+    config = run.config
+    aus, f1 = _MARL_FIGURES.get(config.source, ((), None))
+    if config.target or f1 is None or tuple(config.aus) != aus:
+        return []
+    return [Line("marl (paper)", PAPER, pd.Series({"mean": f1}))]

@@ -5,25 +5,22 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
-from audd_jax.devices import divide
 from audd_jax.evaluation.health import collapse_warning
-from audd_jax.evaluation.metrics import always_present_f1, f1_scores
 from audd_jax.evaluation.protocol import Protocol
-from audd_jax.evaluation.scoring import score_frames
-from audd_jax.evaluation.splits import Frames
-from audd_jax.methods.interface import State, model_params
+from audd_jax.methods.interface import State
+from audd_jax.training.held_out import try_on_validation, validate
 from audd_jax.training.meter import Meter
 from audd_jax.training.programs import Programs
 from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.workdir.checkpoints import Checkpoints
 from audd_jax.workdir.logs import Logs, Row
-from audd_jax.workdir.trained_model import THRESHOLD
-from data_pipelines.batches import Stream, framed_size, prefetch, training_batches
+from data_pipelines.batches import prefetch
 from data_pipelines.errors import UserError
 
 _SAMPLED_STEPS = 64  # searched for the programs that a run needs
@@ -37,17 +34,9 @@ def run_loop(
     trainer: Trainer, protocol: Protocol, state: State, checkpoints: Checkpoints, logs: Logs
 ) -> None:
     config, start = trainer.config, int(state.step)
-    labelled, unlabelled = protocol.labelled, protocol.unlabelled
-    batches = training_batches(
-        Stream(labelled.dataset, labelled.rows),
-        labelled.labels(protocol.aus),
-        None if unlabelled is None else Stream(unlabelled.dataset, unlabelled.rows),
-        adapting=lambda step: trainer.method.plan(step).adapting,
-        side=framed_size(config.model.image_size),
-        batch_size=config.batch_size,
-        steps=config.steps,
-        seed=config.seed,
-    ).map(divide)
+    feed = trainer.feed(protocol)
+    batches = feed.batches(trainer.method.plan, config.steps)
+    held_out = partial(try_on_validation, feed, protocol.validation, trainer.loss)
     programs = Programs(trainer.step)
     with closing(prefetch(batches[start:])) as stream, _stop_requests() as stop:
         print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
@@ -60,15 +49,18 @@ def run_loop(
             for step, pixels in enumerate(stream, start + 1):
                 orders = trainer.orders(step - 1)
                 state, metrics = programs.run(state, orders, pixels)
-                meter.add(step, metrics, config.batch_size * (1 + orders.plan.adapting))
+                meter.add(step, metrics, feed.images(orders.plan))
                 progress.update()
+                with meter.paused():
+                    state, findings = trainer.method.review(state, step, held_out)
                 stopping = stop.is_set()
                 due = step % config.checkpoint_every == 0 or step == config.steps
-                if not (due or stopping or step % config.log_every == 0):
+                if not (due or stopping or findings or step % config.log_every == 0):
                     continue
                 row = {"step": step, "learning_rate": float(orders.learning_rate)}
-                row |= meter.summarise()
-                row |= _validate(trainer, protocol, state) if due else {}
+                row |= meter.summarise() | findings
+                if due:
+                    row |= validate(trainer.detector, protocol, state, config.validation_frames)
                 logs.write(row)
                 progress.set_postfix_str(_summary(logs.rows), refresh=False)
                 if due and (warning := collapse_warning(logs.rows, config.steps)):
@@ -78,24 +70,6 @@ def run_loop(
                     meter.restart_clock()
                 if stopping and step < config.steps:
                     raise Stopped(f"Stopped and saved at step {step}. The same command resumes.")
-
-
-def _validate(trainer: Trainer, protocol: Protocol, state: State) -> Row:
-    def mean_f1(frames: Frames) -> float:
-        predicted = score_frames(trainer.detector, model_params(state.params), frames)
-        if not np.isfinite(predicted).all():
-            raise UserError(f"The model's outputs are not finite at step {state.step}; stopped.")
-        return float(np.nanmean(f1_scores(frames.labels(protocol.aus), predicted >= THRESHOLD)))
-
-    # Without a validation split, training frames still reveal a collapse.
-    watched = (protocol.validation or protocol.labelled).at_most(trainer.config.validation_frames)
-    row = {
-        "validation_f1": mean_f1(watched),
-        "always_present_f1": float(np.nanmean(always_present_f1(watched.labels(protocol.aus)))),
-    }
-    return (
-        row if protocol.selection is None else row | {"selection_f1": mean_f1(protocol.selection)}
-    )
 
 
 def _progress_bar(start: int, steps: int) -> tqdm:

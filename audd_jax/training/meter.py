@@ -3,6 +3,8 @@
 import math
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import jax
 
@@ -22,6 +24,12 @@ class Meter:
 
     def restart_clock(self) -> None:
         self._started = time.perf_counter()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._started += time.perf_counter() - start
 
     def add(self, step: int, metrics: Metrics, images: int) -> None:
         self._in_flight.append((step, jax.copy_to_host_async(metrics)))

@@ -12,6 +12,7 @@ from audd_jax.models.layers import FROZEN_STATISTICS
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "step": lambda progress: 1.0 if progress < 0.8 else 0.1,
+    "staircase": lambda progress: 0.3 ** int(15 * progress),  # MARL's: every 2 epochs of 30
     "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
 }
 # Given the weight decay, the transformations in order. SGD decays as PyTorch's does.

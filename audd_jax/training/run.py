@@ -13,11 +13,12 @@ from ml_collections import ConfigDict
 from audd_jax.evaluation.protocol import Protocol, plan_protocol
 from audd_jax.evaluation.splits import refuse_leak
 from audd_jax.methods import RECIPES
+from audd_jax.methods.losses import rarity_weights
 from audd_jax.settings.loading import override
 from audd_jax.startup import tune_process
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
-from audd_jax.training.validity import check_config
+from audd_jax.training.validity import check_config, check_data
 from audd_jax.training.warm_start import open_parent, require_source, with_ancestry
 from audd_jax.weights.files import read_weights
 from audd_jax.workdir.checkpoints import Checkpoints, has_checkpoints
@@ -44,7 +45,9 @@ def plan_run(config: ConfigDict) -> tuple[Record, Protocol]:
 def train(config: ConfigDict, workdir: Path) -> None:
     record, protocol = plan_run(config)
     config = record.config
-    trainer = Trainer(config)
+    labels = protocol.labelled.labels(protocol.aus)
+    trainer = Trainer(config, rarity_weights(labels) if config.loss.weighted else None)
+    check_data(trainer, protocol)
     with claimed(workdir):
         resuming = has_checkpoints(workdir)
         # A run that logged nothing has nothing to lose, so it may restart with other settings.
@@ -85,7 +88,8 @@ def _memory_advice(config: ConfigDict) -> Iterator[None]:
 
 
 def _resolved(config: ConfigDict, protocol: Protocol) -> ConfigDict:
-    steps = config.steps or math.ceil(config.epochs * len(protocol.labelled) / config.batch_size)
+    of_epochs = math.ceil(config.epochs * len(protocol.labelled) / config.batch_size)
+    steps = config.steps or RECIPES[config.method].steps(config, of_epochs)
     data_dir = Path(config.data_dir).resolve()
     return override(config, {"aus": protocol.aus, "steps": steps, "data_dir": data_dir})
 

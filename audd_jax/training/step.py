@@ -13,9 +13,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from audd_jax.devices import AXIS
+from audd_jax.evaluation.scoring import framed_centres
 from audd_jax.methods.interface import Batch, Faces, Loss, Method, Metrics, Plan, State
-from audd_jax.models.hybrid import Architecture
-from audd_jax.training.augmentation import crop_and_flip
+from audd_jax.methods.losses import AuLoss
+from audd_jax.models.detector import Detector
+from audd_jax.training.augmentation import crop_and_flip, follow_crop_and_flip
 
 
 class Orders(struct.PyTreeNode):
@@ -28,41 +30,47 @@ class Orders(struct.PyTreeNode):
 
 def build_step(
     method: Method,
-    architecture: Architecture,
+    detector: Detector,
+    loss: AuLoss,
     optimiser: optax.GradientTransformation,
     micro_batches: int,
 ) -> Any:
-    """`step(state, orders, pixels)`, where `pixels` is a batch from `training_batches`."""
+    """`step(state, orders, pixels)`, where `pixels` is a batch from `Feed`."""
 
     def step(state: State, orders: Orders, pixels: dict[str, Array]) -> tuple[State, Metrics]:
-        key = jax.random.fold_in(jax.random.key(orders.seed), state.step)
-        labelled_key, unlabelled_key = jax.random.split(key)
-        batch = Batch(
-            _faces(pixels["labelled"], architecture, key=labelled_key),
-            pixels["labels"],
-            _faces(pixels["unlabelled"], architecture, key=unlabelled_key)
-            if orders.plan.adapting
-            else None,
-        )
-        descend = partial(_descend, optimiser, orders.learning_rate, micro_batches)
-        state, metrics = method.update(state, batch, orders.plan, descend)
+        plan, labels = orders.plan, pixels["labels"]
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(orders.seed), state.step))
+        labelled = _faces(detector, pixels["labelled"], pixels.get("landmarks"), key=keys[0])
+        unlabelled = _faces(detector, pixels["unlabelled"], key=keys[1]) if plan.adapting else None
+        # Tasks that only fill the devices add nothing to a sum, and must not count in its mean.
+        gain = len(labels) * jax.lax.axis_size(AXIS) / plan.tasks.images if plan.tasks else 1
+        descend = partial(_descend, optimiser, orders.learning_rate, micro_batches, gain)
+        batch = Batch(labelled, labels, unlabelled, loss)
+        state, metrics = method.update(state, batch, plan, descend)
         return state.replace(step=state.step + 1), metrics
 
     return jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
 
-def _faces(framed: Array, architecture: Architecture, *, key: PRNGKeyArray) -> Faces:
+def _faces(
+    detector: Detector, framed: Array, landmarks: Array | None = None, *, key: PRNGKeyArray
+) -> Faces:
     # Keys follow an image's place in the whole batch, so the number of devices changes nothing.
     places = jax.lax.axis_index(AXIS) * len(framed) + jnp.arange(len(framed))
     keys = jax.vmap(lambda place: jax.random.split(jax.random.fold_in(key, place)))(places)
-    augment = jax.vmap(partial(crop_and_flip, size=architecture.image_size))
-    return Faces(architecture.normalise(augment(framed, key=keys[:, 0])), keys[:, 1])
+    size = detector.architecture.image_size
+    images = jax.vmap(partial(crop_and_flip, size=size))(framed, key=keys[:, 0])
+    if (centres := framed_centres(detector, landmarks)) is not None:
+        follow = partial(follow_crop_and_flip, aus=detector.aus, side=framed.shape[1], size=size)
+        centres = jax.vmap(follow)(centres, key=keys[:, 0])
+    return Faces(detector.architecture.normalise(images), keys[:, 1], centres)
 
 
 def _descend(
     optimiser: optax.GradientTransformation,
     learning_rate: np.float32,
     micro_batches: int,
+    gain: float,
     state: State,
     loss: Loss,
     batch: Batch,
@@ -72,9 +80,11 @@ def _descend(
         (value, metrics), grads = jax.value_and_grad(
             lambda trained: loss(state.params | trained, part), has_aux=True
         )({name: state.params[name] for name in groups})
-        return grads, metrics | {"loss": value}
+        return optax.tree.scale(gain, (grads, metrics | {"loss": value}))
 
-    grads, metrics = jax.lax.pmean(_mean_over_parts(gradients, batch, micro_batches), AXIS)
+    grads, metrics = _mean_over_parts(gradients, batch, micro_batches)
+    if jax.lax.axis_size(AXIS) > 1:  # on one device XLA would still copy every gradient
+        grads, metrics = jax.lax.pmean((grads, metrics), AXIS)
     params, moments = dict(state.params), dict(state.optimiser)
     for name, trains in groups.items():
         before = params[name], moments[name]

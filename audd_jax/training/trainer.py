@@ -1,15 +1,19 @@
 """A resolved config turned into the pieces that a step needs."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from audd_jax.devices import replicated
+from audd_jax.devices import replicate, replicated
+from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import build_method
 from audd_jax.methods.interface import MODEL, State, model_params
-from audd_jax.models.hybrid import initialise
+from audd_jax.methods.losses import AuLoss
+from audd_jax.models.detector import initialise
+from audd_jax.training.feed import Feed
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.step import Orders, build_step
 from audd_jax.training.warm_start import carry_over
@@ -20,29 +24,37 @@ from audd_jax.workdir.trained_model import TrainedModel, build_detector
 
 
 class Trainer:
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(self, config: ConfigDict, weights: tuple[float, ...] | None = None) -> None:
+        """`weights` are those of the AUs in the loss."""
         self.config = config
         self.detector = build_detector(config)
         self.method = build_method(config, self.detector)
+        self.loss = AuLoss(weights, config.loss.dice)
         self.optimiser = build_optimiser(config.optimiser)
         self.step = build_step(
-            self.method, self.detector.architecture, self.optimiser, config.micro_batches
+            self.method, self.detector, self.loss, self.optimiser, config.micro_batches
         )
 
     def orders(self, step: int) -> Orders:
-        rate = learning_rate(self.config.optimiser, step, self.config.steps)
+        schedule = partial(learning_rate, self.config.optimiser)
+        rate = self.method.learning_rate(step, self.config.steps, schedule)
         return Orders(self.method.plan(step), np.uint32(self.config.seed), np.float32(rate))
+
+    def feed(self, protocol: Protocol) -> Feed:
+        sizes = self.config.batch_size, self.config.micro_batches
+        return Feed(self.detector, protocol.labelled, protocol.unlabelled, *sizes, self.config.seed)
 
     def initial_state(
         self, pretrained: Tensors | None, parent: TrainedModel | None = None
     ) -> State:
-        return jax.device_put(self._new_state(pretrained, parent), replicated())
+        return replicate(self._new_state(pretrained, parent))
 
     def restored_state(self, checkpoints: Checkpoints, step: int) -> State:
         shapes = checkpoint_items(self._new_state(None))
         items = checkpoints.load(step, shapes, replicated())
         rest = items["training"]
-        return State(rest["step"], rest["params"] | items["params"], rest["optimiser"])
+        params = rest["params"] | items["params"]
+        return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
 
     def _new_state(self, pretrained: Tensors | None, parent: TrainedModel | None = None) -> State:
         model_key, method_key = jax.random.split(jax.random.key(self.config.seed))
@@ -55,11 +67,13 @@ class Trainer:
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
         moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        return State(np.zeros((), np.int32), params, moments)
+        state = State(np.zeros((), np.int32), params, moments)
+        return self.method.begin(state, key=jax.random.fold_in(method_key, 1))
 
 
 def checkpoint_items(state: State) -> dict[str, Any]:
     """The model apart from the rest, so that evaluation reads no more than it needs."""
     others = {name: group for name, group in state.params.items() if name not in MODEL}
     training = {"step": state.step, "params": others, "optimiser": state.optimiser}
+    training |= {"kept": state.kept} if state.kept else {}
     return {"params": model_params(state.params), "training": training}

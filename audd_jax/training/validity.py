@@ -6,20 +6,24 @@ from collections.abc import Collection
 import jax
 from ml_collections import ConfigDict
 
+from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import RECIPES
-from audd_jax.models.hybrid import SITES, TRUNK_STRIDE
+from audd_jax.models.architecture import HYBRID, SITES, TRUNKS, VGG, Architecture
+from audd_jax.models.au_centres import RULES
 from audd_jax.models.numerics import PRECISIONS
-from audd_jax.models.resnet import FAMILIES
 from audd_jax.settings.loading import flatten
 from audd_jax.training.optimiser import OPTIMISERS, SCHEDULES
+from audd_jax.training.trainer import Trainer
+from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
+from data_pipelines.faces.geometry import AS_GIVEN
 
 _CHOICES: dict[str, Collection[object]] = {
     "method": RECIPES,
     "fold": (1, 2, 3),
     "precision": PRECISIONS,
     "select_by": ("last", "target_validation"),
-    "model.trunk": FAMILIES,
+    "model.trunk": TRUNKS,
     "optimiser.name": OPTIMISERS,
     "optimiser.schedule": SCHEDULES,
 }
@@ -43,19 +47,49 @@ def check_config(config: ConfigDict) -> None:
             limit = _BELOW.get(key, math.inf)
             if not lowest <= value < limit:
                 _refuse(key, value, f"at least {lowest} and below {limit}")
-    model = config.model
     if len(set(config.aus)) < len(config.aus):
         _refuse("aus", config.aus, "without repeats")
-    if model.image_size % TRUNK_STRIDE:
-        _refuse("model.image_size", model.image_size, f"a multiple of {TRUNK_STRIDE}")
-    if model.width % model.heads:
-        _refuse("model.width", model.width, f"a multiple of model.heads ({model.heads})")
-    if len(model.stage_depths) != SITES or min(model.stage_depths) < 1:
-        _refuse("model.stage_depths", model.stage_depths, "three positive numbers")
+    _check_model(Architecture(**config.model), config.method)
     devices = jax.device_count()
     if config.batch_size % (devices * config.micro_batches):
         parts = f"{devices} device(s) times micro_batches={config.micro_batches}"
         _refuse("batch_size", config.batch_size, f"a multiple of {parts}")
+
+
+def check_data(trainer: Trainer, protocol: Protocol) -> None:
+    name, reads_landmarks = (
+        protocol.labelled.dataset.name,
+        trainer.detector.architecture.reads_landmarks,
+    )
+    if reads_landmarks and protocol.labelled.dataset.alignment == AS_GIVEN:
+        raise UserError(
+            f"{name} has no landmarks, which MARL's regions need. Prepare it without --aligned."
+        )
+    if reads_landmarks and (unplaced := [au for au in protocol.aus if au not in RULES]):
+        raise UserError(
+            f"MARL has no region for {au_name(unplaced[0])}. Choose --config.aus among "
+            f"{','.join(map(str, sorted(RULES)))}."
+        )
+    plan = trainer.method.plan(0)
+    if plan.tasks and not trainer.feed(protocol).can_serve(plan):
+        raise UserError(
+            f"A task is {plan.tasks.size} labelled frames of one subject, and no training subject "
+            f"of {name} has that many. Lower --config.marl.support and --config.marl.query."
+        )
+
+
+def _check_model(model: Architecture, method: str) -> None:
+    networks, depths = RECIPES[method].networks, model.stage_depths
+    if model.network not in networks:
+        _refuse("model.network", model.network, f"{' or '.join(networks)} for method {method}")
+    if model.network == HYBRID and (len(depths) != SITES or min(depths) < 1):
+        _refuse("model.stage_depths", depths, "three positive numbers")
+    if not 1 <= len(depths) <= (most := 4 if model.trunk == VGG else SITES) or min(depths) < 1:
+        _refuse("model.stage_depths", depths, f"one to {most} positive numbers")
+    if model.image_size % model.stride:
+        _refuse("model.image_size", model.image_size, f"a multiple of {model.stride}")
+    if model.width % model.heads:
+        _refuse("model.width", model.width, f"a multiple of model.heads ({model.heads})")
 
 
 def _refuse(key: str, value: object, wanted: str) -> None:

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from audd_jax.models.hybrid import Params
+from audd_jax.models.architecture import HYBRID
+from audd_jax.models.parameters import Params
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.record import RUN_FILE, Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel
@@ -47,6 +48,11 @@ def open_parent(record: Record) -> TrainedModel:
             f"{name} was trained on faces aligned {parent.record.alignment}, but this data is "
             f"{record.alignment}. Prepare it the same way, or start from another model."
         )
+    if config.model.network != HYBRID and theirs.aus != config.aus:
+        raise UserError(
+            f"{name} is a MARL network, whose layers belong to its AUs. Pass "
+            f"--config.aus={','.join(map(str, theirs.aus))}."
+        )
     if fresh := [au_name(au) for au in config.aus if au not in theirs.aus]:
         print(f"{name} has no output for {' '.join(fresh)}: starting afresh.", file=sys.stderr)
     return parent
@@ -56,6 +62,8 @@ def carry_over(fresh: Params, aus: tuple[int, ...], parent: TrainedModel) -> Par
     """The parent's backbone, and its head's outputs for the AUs that it has."""
     theirs = parent.record.config.aus
     inherited = jax.device_get(parent.params)
+    if aus == theirs:
+        return inherited
     head = jax.tree.map(np.array, fresh["head"])
     for column, au in enumerate(aus):
         if au in theirs:

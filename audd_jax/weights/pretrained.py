@@ -6,22 +6,29 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from audd_jax.models.hybrid import BASE, SMALL, Hybrid, Params, initialise
+from audd_jax.models.architecture import BASE, MARL, SMALL
+from audd_jax.models.detector import initialise
+from audd_jax.models.hybrid import Hybrid
+from audd_jax.models.parameters import Params
+from audd_jax.models.trunk import Trunk
 from audd_jax.weights.files import read_weights
 from audd_jax.weights.timm_layout import Tensors
 from data_pipelines.errors import UserError
 
 
-def pretrained(name_or_path: str) -> tuple[Hybrid, Params]:
+def pretrained(name_or_path: str) -> tuple[Trunk, Params]:
     """A float32 backbone and its parameters, from a timm name, a file or a converted folder.
 
-    ResNet-18 weights give `small`, whose transformer is then untrained.
+    ResNet-18 weights give `small`, whose transformer is then untrained. VGG19 weights give
+    MARL's trunk, which returns maps.
     """
     return backbone_for(read_weights(str(name_or_path)), str(name_or_path))
 
 
-def backbone_for(tensors: Tensors, origin: str) -> tuple[Hybrid, Params]:
-    module = Hybrid(BASE if _has_transformer(tensors) else SMALL)
+def backbone_for(tensors: Tensors, origin: str) -> tuple[Trunk, Params]:
+    module: Trunk = Hybrid(BASE if _has_transformer(tensors) else SMALL)
+    if "stages_0/conv_0/kernel" in tensors:
+        module = Trunk(MARL)
     return module, fill(initialise(module, key=jax.random.key(0)), tensors, origin)
 
 
@@ -29,9 +36,15 @@ def fill(backbone: Params, tensors: Tensors, origin: str) -> Params:
     """Replace the trunk's parameters, and all the others if `tensors` has a transformer."""
     slots = flatten_dict(backbone, sep="/")
     whole = _has_transformer(tensors)
-    if whole and tensors["positions"].ndim == 3:
+    if whole and "positions" in slots and tensors["positions"].ndim == 3:
         tensors = tensors | {
             "positions": _resize(tensors["positions"], slots["positions"].shape[1])
+        }
+    if "positions" not in slots:  # MARL's networks may stop at an earlier stage
+        tensors = {
+            path: tensor
+            for path, tensor in tensors.items()
+            if not path.startswith("stages_") or path.partition("/")[0] in backbone
         }
     needed = {path for path in slots if whole or path.startswith("stages_")}
     faults = [f"it lacks {path}" for path in sorted(needed - tensors.keys())]
@@ -44,7 +57,7 @@ def fill(backbone: Params, tensors: Tensors, origin: str) -> Params:
     if faults:
         raise UserError(
             f"{origin} does not fit this model: {faults[0]} ({len(faults)} mismatched in all). "
-            "`base` takes timm's vit_base_r50_s16_224, and `small` timm's resnet18."
+            "`base` takes timm's vit_base_r50_s16_224, the small configs resnet18, MARL vgg19."
         )
     return unflatten_dict(slots | tensors, sep="/")
 

@@ -1,16 +1,24 @@
-"""timm's tensor names and layouts, translated into the hybrid's."""
+"""timm's tensor names and layouts, translated into this project's."""
 
 import re
 from collections.abc import Mapping
 
 import numpy as np
 
-from audd_jax.models.hybrid import SITES
+from audd_jax.models.architecture import SITES
 
 Tensors = dict[str, np.ndarray]  # keyed by paths such as "stages_0/stem/conv/kernel"
 
-# Classifiers, the class token, and the fourth stage, whose place the transformer takes.
-_UNUSED = re.compile(r"cls_token|(head|pre_logits|fc|layer4)\..*|.*\.num_batches_tracked")
+# Classifiers, the class token, ResNet's fourth stage and VGG's fifth group.
+_UNUSED = re.compile(
+    r"cls_token|(head|pre_logits|fc|layer4|features\.(28|30|32|34))\..*|.*\.num_batches_tracked"
+)
+_VGG_GROUPS = (0, 2), (5, 7), (10, 12, 14, 16), (19, 21, 23, 25)
+_VGG_LAYERS = {
+    str(layer): f"stages_{stage}/conv_{place}"
+    for stage, layers in enumerate(_VGG_GROUPS)
+    for place, layer in enumerate(layers)
+}
 _ENCODER_PARTS = {
     "norm1": "attention_norm",
     "attn.qkv": "qkv",
@@ -57,6 +65,8 @@ def _layer_path(layer: str, block_depth: int) -> str | None:
             return "stages_0/stem/norm"
         case ["patch_embed", "proj"]:
             return "projection"
+        case ["features", index]:
+            return _VGG_LAYERS.get(index)
         case ["norm"]:
             return "norm"
         case ["stages", stage, "blocks", unit, *part]:

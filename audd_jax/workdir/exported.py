@@ -16,7 +16,8 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from audd_jax.devices import replicated
-from audd_jax.models.hybrid import Detector, Params, parameter_shapes
+from audd_jax.models.detector import Detector, parameter_shapes
+from audd_jax.models.parameters import Params
 from audd_jax.settings.defaults import defaults
 from audd_jax.settings.loading import flatten, from_flat
 from audd_jax.workdir.record import RUN_FILE, Record

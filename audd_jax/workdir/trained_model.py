@@ -6,8 +6,10 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from audd_jax.devices import replicated
-from audd_jax.models.hybrid import Architecture, Detector, Params, parameter_shapes
+from audd_jax.models.architecture import Architecture
+from audd_jax.models.detector import Detector, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
+from audd_jax.models.parameters import Params
 from audd_jax.workdir.checkpoints import Checkpoints
 from audd_jax.workdir.record import Record, read_record
 from data_pipelines.errors import UserError
@@ -26,7 +28,7 @@ class TrainedModel:
 
 def build_detector(config: ConfigDict) -> Detector:
     architecture = Architecture(**config.model.to_dict())
-    return Detector(architecture, len(config.aus), choose_numerics(config.precision))
+    return Detector(architecture, tuple(config.aus), choose_numerics(config.precision))
 
 
 def restore_model(workdir: Path) -> TrainedModel:
@@ -38,4 +40,4 @@ def restore_model(workdir: Path) -> TrainedModel:
             raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")
         shapes = parameter_shapes(detector)
         params = checkpoints.load(step, {"params": shapes}, replicated())["params"]
-    return TrainedModel(record, detector, params, (THRESHOLD,) * detector.au_count, step)
+    return TrainedModel(record, detector, params, (THRESHOLD,) * len(detector.aus), step)

@@ -9,7 +9,7 @@ import pytest
 from audd_jax.methods import build_method
 from audd_jax.methods.dta import adversarial_mask, divergence
 from audd_jax.methods.interface import MODEL, Batch, Faces, State, Weighted
-from audd_jax.models.hybrid import initialise
+from audd_jax.models.detector import initialise
 from audd_jax.workdir.trained_model import build_detector
 from tests.tiny import tiny_config
 

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from audd_jax.models.architecture import BASE, SMALL
+from audd_jax.models.detector import Detector, parameter_shapes
 from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.hybrid import BASE, SMALL, Detector, parameter_shapes
 from audd_jax.models.numerics import Numerics, choose_numerics
 from audd_jax.models.pooling import max_pool
 from audd_jax.models.products import attend, convolve, matmul
@@ -34,7 +35,7 @@ def assert_same(fast, plain, *inputs, tolerance):
 
 @pytest.mark.parametrize(("architecture", "count"), [(BASE, 97_896_266), (SMALL, 3_418_570)])
 def test_parameter_counts(architecture, count):
-    shapes = parameter_shapes(Detector(architecture, 10))
+    shapes = parameter_shapes(Detector(architecture, tuple(range(10))))
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == count
 
 

@@ -1,11 +1,8 @@
 """Whole runs of the tiny model: what they write, and what must not change their result."""
 
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -19,26 +16,8 @@ from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.training.run import train
 from audd_jax.workdir.logs import Logs, read_metrics
 from audd_jax.workdir.record import claimed
-from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.errors import UserError
-from tests.tiny import prepared_with, tiny_config, tiny_flags
-
-ROOT = Path(__file__).parents[2]
-
-
-def parameters(workdir):
-    return np.concatenate(
-        [np.ravel(leaf) for leaf in jax.tree.leaves(restore_model(workdir).params)]
-    )
-
-
-def cut_back_to_step_8(tiny_run, tmp_path):
-    """As if the run had been killed while logging its last row."""
-    workdir = Path(shutil.copytree(tiny_run, tmp_path / "run"))
-    shutil.rmtree(workdir / "checkpoints" / "10")
-    with (workdir / "metrics.jsonl").open("a") as file:
-        file.write('{"step": 1')
-    return workdir
+from tests.tiny import TINY, cut_back, parameters, prepared_with, tiny_config, train_process
 
 
 def losses(workdir):
@@ -58,7 +37,7 @@ def test_a_workdir_holds_config_logs_and_the_last_two_checkpoints(tiny_run):
 
 
 def test_resumed_equals_uninterrupted_even_if_the_data_moved(tiny_run, data_dir, tmp_path):
-    workdir = cut_back_to_step_8(tiny_run, tmp_path)
+    workdir = cut_back(tiny_run, tmp_path, 8)
     assert (parameters(workdir) != parameters(tiny_run)).any()
     train(tiny_config(data_dir=shutil.copytree(data_dir, tmp_path / "moved")), workdir)
     np.testing.assert_array_equal(parameters(workdir), parameters(tiny_run))
@@ -82,14 +61,15 @@ def test_sigterm_saves_and_the_same_command_finishes(tiny_run, data_dir, tmp_pat
 
 def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
     assert jax.device_count() == 4
-    workdir = cut_back_to_step_8(tiny_run, tmp_path)
+    workdir = cut_back(tiny_run, tmp_path, 8)
     before = parameters(workdir)
-    flags = tiny_flags(source="left", target="right", data_dir=data_dir, micro_batches=2)
-    subprocess.run(
-        [sys.executable, ROOT / "train.py", "--config=small", f"--workdir={workdir}", *flags],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
-        check=True,
-    )
+    settings = TINY | {
+        "source": "left",
+        "target": "right",
+        "data_dir": data_dir,
+        "micro_batches": 2,
+    }
+    assert train_process("small", workdir, settings, devices=1).wait() == 0
     on_one, on_four = parameters(workdir) - before, parameters(tiny_run) - before
     assert np.linalg.norm(on_one - on_four) < 0.01 * np.linalg.norm(on_four)
     np.testing.assert_allclose(losses(workdir), losses(tiny_run), rtol=1e-5)
@@ -131,7 +111,7 @@ def test_a_resume_that_would_change_the_result_is_refused(tiny_run, data_dir, ma
     def relabel(table):
         table.loc[0, "AU01"] = 1 - table.loc[0, "AU01"]
 
-    workdir = cut_back_to_step_8(tiny_run, tmp_path)
+    workdir = cut_back(tiny_run, tmp_path, 8)
     stored = (workdir / "config.json").read_bytes()
     with pytest.raises(UserError, match=r"audd.reversal was 0.25 and is now 0.5"):
         train(tiny_config(data_dir=data_dir, **{"audd.reversal": 0.5}), workdir)

@@ -5,16 +5,18 @@ import numpy as np
 import optax
 import pytest
 from PIL import Image
+from scipy.spatial.distance import cdist
 
 from audd_jax.devices import divide
+from audd_jax.evaluation.splits import Frames
 from audd_jax.models.numerics import Numerics
 from audd_jax.settings.defaults import defaults
 from audd_jax.training.augmentation import crop_and_flip
+from audd_jax.training.feed import Feed
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.programs import Programs
 from audd_jax.training.trainer import Trainer
 from benchmarks.workload import orders_for, random_pixels
-from data_pipelines.batches import Stream, training_batches
 from data_pipelines.storage.dataset import open_dataset
 from tests import needs
 from tests.tiny import tiny_config
@@ -104,13 +106,16 @@ def test_augmentation_gives_every_crop_and_both_flips():
 
 
 def test_each_pass_holds_every_frame_once_in_a_new_order_with_its_label(data_dir):
-    dataset, rows = open_dataset(data_dir, "left"), np.arange(10, 34)
-    batches = training_batches(
-        Stream(dataset, rows), rows, None, adapting=bool, side=256, batch_size=8, steps=6, seed=0
-    )
-    passes = np.concatenate([batch["labels"] for batch in batches]).reshape(2, -1)
-    assert (np.sort(passes) == rows).all()
+    frames = Frames(open_dataset(data_dir, "left"), np.arange(10, 34))
+    trainer = Trainer(tiny_config(aus="1,2,4,6,12", method="source", **{"model.image_size": 224}))
+    feed = Feed(trainer.detector, frames, None, batch_size=8, micro_batches=1, seed=0)
+    batches = jax.device_get(list(feed.batches(trainer.method.plan, 6)))
+    shown = np.concatenate([batch["labelled"] for batch in batches]).reshape(48, -1)
+    stored = [Image.open(io.BytesIO(frames.dataset.jpeg(row))) for row in frames.rows]
+    distances = cdist(shown, np.reshape(stored, (24, -1)), "chebyshev")
+    assert distances.min(axis=1).max() <= 3
+    passes = distances.argmin(axis=1).reshape(2, -1)
+    assert (np.sort(passes) == np.arange(24)).all()
     assert (passes[0] != passes[1]).any()
-
-    stored = np.asarray(Image.open(io.BytesIO(dataset.jpeg(passes[1, 0]))))
-    np.testing.assert_allclose(batches[3]["labelled"][0], stored, atol=3)
+    labels = np.concatenate([batch["labels"] for batch in batches]).reshape(48, -1)
+    np.testing.assert_array_equal(labels, frames.labels(trainer.config.aus)[passes.ravel()])

@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from audd_jax.analysis.figures.style import COLOURS, line_style, panels
-from audd_jax.analysis.findings import DomainEmbedding, Embedding
+from audd_jax.analysis.findings import Embedding, GroupEmbedding
 from audd_jax.analysis.runs import printable
-from audd_jax.models.hybrid import SITES
+from audd_jax.models.architecture import SITES
 from audd_jax.workdir.logs import Row
 from data_pipelines.aus import UNKNOWN, au_name
 
@@ -83,13 +83,13 @@ def au_embedding(embedding: Embedding, aus: tuple[int, ...]) -> Figure:
     return figure
 
 
-def domain_embedding(embedding: DomainEmbedding) -> Figure:
+def group_embedding(embedding: GroupEmbedding) -> Figure:
     figure, ((axes,),) = panels(1, 1, 3.4, 3.3)
-    colours = dict(zip(embedding.points, COLOURS[2:], strict=False))
+    colours = dict(zip(embedding.points, COLOURS[2:] + COLOURS[:2], strict=False))
     for name, points in embedding.points.items():
         axes.scatter(*points.T, color=colours[name], s=9, linewidths=0, rasterized=True)
     axes.set_axis_off()
-    _name_colours(figure, colours, 1)
+    _name_colours(figure, colours, 1 + (len(colours) > 2))
     return figure
 
 

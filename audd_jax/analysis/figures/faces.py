@@ -11,7 +11,7 @@ from audd_jax.analysis.findings import PICTURE_SIZE, Drops, Evidence
 from audd_jax.analysis.mistakes import Mistakes
 from audd_jax.analysis.samples import model_view
 from audd_jax.evaluation.splits import Frames
-from audd_jax.models.hybrid import SITES
+from audd_jax.models.architecture import SITES
 from data_pipelines.aus import au_name
 
 _EXAMPLES = 2

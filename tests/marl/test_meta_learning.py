@@ -1,0 +1,116 @@
+"""The meta-gradient, the tasks and the losses, each against a plainer computation."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import optax
+import pytest
+from hypothesis import given, settings, strategies
+
+from audd_jax.methods import build_method
+from audd_jax.methods.interface import Batch, Faces
+from audd_jax.methods.losses import AuLoss, rarity_weights
+from audd_jax.models.detector import initialise
+from audd_jax.models.layers import FROZEN_STATISTICS
+from audd_jax.models.numerics import Numerics
+from audd_jax.training.trainer import Trainer
+from audd_jax.workdir.trained_model import build_detector
+from data_pipelines.sampling import subject_tasks
+from tests import needs
+from tests.tiny import tiny_marl
+
+
+@jax.enable_x64(True)
+def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not(monkeypatch):
+    """In float64, so that a difference can be small enough to cross no ReLU's kink."""
+    wide = Numerics(np.float64, np.float64, "any")
+    monkeypatch.setattr("audd_jax.models.regions.Numerics", lambda: wide)
+    changes = {"model.image_size": 16, "model.network": "regions", "marl.inner_rate": 0.5}
+    config, rng = tiny_marl(aus="1,12", **changes), np.random.default_rng(0)
+    detector = build_detector(config).clone(numerics=wide)
+    method, params = build_method(config, detector), initialise(detector, key=jax.random.key(0))
+    params = jax.tree.map(lambda leaf: leaf + rng.uniform(0, 0.01, leaf.shape), params)
+    faces = Faces(rng.normal(size=(8, 16, 16, 3)), None, rng.uniform(2, 14, (8, 2, 2, 2)))
+    batch = Batch(faces, rng.integers(2, size=(8, 2)), None, AuLoss((0.5, 1.5), 1.5))
+
+    def compiled(method):
+        return jax.jit(jax.value_and_grad(lambda params: method.meta_loss(params, batch)[0]))
+
+    def along(direction, gradient):
+        return sum(jax.tree.leaves(jax.tree.map(np.vdot, direction, gradient)))
+
+    def random_unless_frozen(path, leaf):
+        return rng.normal(size=leaf.shape) * (path[-1].key not in FROZEN_STATISTICS)
+
+    exact, rough = compiled(method), compiled(replace(method, second_order=False))
+    for _ in range(3):
+        direction = jax.tree.map_with_path(random_unless_frozen, params)
+        above, below = (
+            float(exact(jax.tree.map(lambda p, d, h=h: p + h * d, params, direction))[0])
+            for h in (1e-8, -1e-8)
+        )
+        slope = (above - below) / 2e-8
+        assert along(direction, exact(params)[1]) == pytest.approx(slope, rel=1e-5)
+        assert along(direction, rough(params)[1]) != pytest.approx(slope, rel=1e-2)
+
+
+def test_the_meta_loss_and_all_its_gradients_equal_pytorchs(monkeypatch):
+    monkeypatch.setattr("audd_jax.models.products._WINOGRAD_CHANNELS", 16)
+    needs.module("timm")
+    from benchmarks.marl_agreement import both_sides
+
+    ours, theirs = both_sides(
+        tiny_marl(aus="1,12,24", **{"marl.inner_rate": 0.1, "model.image_size": 32})
+    )
+    assert ours[0] == pytest.approx(theirs[0], rel=1e-5)
+    for (path, mine), reference in zip(
+        jax.tree.leaves_with_path(ours[1]), jax.tree.leaves(theirs[1]), strict=True
+    ):
+        assert np.linalg.norm(mine - reference) <= 1e-3 * np.linalg.norm(reference), path
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(strategies.lists(strategies.integers(1, 12), max_size=8), strategies.integers(0, 10**6))
+def test_a_task_is_different_frames_of_one_subject(counts, step):
+    subjects = np.repeat(np.arange(len(counts) + 1), [*counts, 4]).astype(str)
+    subjects = np.random.default_rng(0).permutation(subjects)
+    tasks = subject_tasks(subjects, tasks=5, size=4, seed=0)(step).reshape(5, 4)
+    assert all(len(set(task)) == 4 and len(set(subjects[task])) == 1 for task in tasks)
+    enough = 1 + sum(count >= 4 for count in counts)
+    assert len(set(subjects[tasks[:, 0]])) == min(enough, 5)
+
+
+def test_the_loss_is_the_papers_and_ignores_unknown_labels():
+    rng = np.random.default_rng(0)
+    labels, logits = (
+        np.int8(rng.random((50, 3)) < [0.1, 0.3, 0.6]),
+        np.float32(rng.normal(size=(50, 3))),
+    )
+    inverse, said = 1 / labels.mean(axis=0), 1 / (1 + np.exp(-logits))
+    entropy = -(labels * np.log(said) + (1 - labels) * np.log(1 - said))
+    dice = 1 - (2 * labels * said + 1) / (labels**2 + said**2 + 1)
+    expected = ((entropy + 1.5 * dice) @ (inverse / inverse.sum())).mean()
+    loss = AuLoss(rarity_weights(labels), 1.5)
+    assert float(loss(logits, labels)) / 3 == pytest.approx(expected, rel=1e-5)
+    padded = np.vstack([logits, logits]), np.vstack([labels, np.full_like(labels, -1)])
+    assert rarity_weights(padded[1]) == loss.weights
+    assert float(loss(*padded)) == pytest.approx(3 * expected / 2, rel=1e-5)
+
+
+def test_an_au_that_never_or_hardly_occurs_does_not_take_all_the_weight():
+    labels = np.zeros((10_000, 4), np.int8)
+    labels[:1, 1], labels[:2000, 2], labels[:, 3] = 1, 1, -1
+    never, once, common, unknown = rarity_weights(labels)
+    assert never == unknown < common < once <= 20.1 * common
+
+
+def test_the_first_stage_ends_with_the_parameters_that_tested_best():
+    trainer = Trainer(tiny_marl(aus="1", **{"marl.test_every": 1}))
+    state, seen = trainer.initial_state(None), {}
+    for step, f1 in enumerate([30, 50, 40, 45, 99], 1):
+        state = state.replace(params=optax.tree.scale(1.1, state.params))
+        seen[step] = state.params
+        state, row = trainer.method.review(state, step, lambda *_, f1=f1: f1)
+        assert row == ({"meta_test_f1": f1} if step <= 4 else {})
+        jax.tree.map(np.testing.assert_array_equal, state.params, seen[2 if step == 4 else step])
