@@ -2,13 +2,20 @@ import os
 
 import pytest
 
-from tests import needs
+from tests import needs, processes
 
 # Set before JAX is imported, here and in the processes that tests start.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is most of the time
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture(autouse=True)
+def no_process_outlives_its_test():
+    yield
+    while processes.running:
+        processes.running.pop().kill()
 
 
 @pytest.fixture(scope="session")

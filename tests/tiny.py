@@ -1,9 +1,6 @@
 """One very small model for all tests that train, so that they share compiled programs."""
 
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -42,7 +39,6 @@ TINY_MARL = TINY | {
     "marl.test_batches": 2,
     "marl.outer_rate": 1e-3,
 }
-ROOT = Path(__file__).parents[1]
 
 
 def tiny_marl(**overrides):
@@ -68,9 +64,12 @@ def prepared_with(change, manifest, data_dir, name):
     return table
 
 
+def flattened(tree):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
 def parameters(workdir):
-    leaves = jax.tree.leaves(restore_model(workdir).params)
-    return np.concatenate([np.ravel(leaf) for leaf in leaves])
+    return flattened(restore_model(workdir).params)
 
 
 def cut_back(finished, folder, step):
@@ -82,12 +81,3 @@ def cut_back(finished, folder, step):
     with (workdir / "metrics.jsonl").open("a") as file:
         file.write('{"step": 1')
     return workdir
-
-
-def train_process(config, workdir, settings, devices=4, environment=(), **options):
-    flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    return subprocess.Popen(
-        [sys.executable, ROOT / "train.py", f"--config={config}", f"--workdir={workdir}", *flags],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | dict(environment),
-        **options,
-    )

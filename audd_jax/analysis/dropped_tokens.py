@@ -8,14 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from orbax.checkpoint import v1 as ocp
 
-from audd_jax.devices import replicated
 from audd_jax.methods import build_method
 from audd_jax.methods.audd import Audd
 from audd_jax.methods.warm_up import WarmedUp
 from audd_jax.models.architecture import SITES
 from audd_jax.models.drop_units import Discriminator, drop_count, rank_for_dropping
 from audd_jax.models.parameters import Params
-from audd_jax.workdir.checkpoints import Checkpoints
+from audd_jax.workdir import checkpoints
 from audd_jax.workdir.trained_model import TrainedModel
 
 _DRAWS = 16  # masks per face
@@ -44,8 +43,8 @@ def restore_discriminators(workdir: Path, step: int, method: Audd) -> list[Param
     # Only these: the optimiser's state beside them is as large as the model.
     context = ocp.Context()
     context.pytree.loading.partial_load = True
-    with context, Checkpoints(workdir) as checkpoints:
-        groups = checkpoints.load(step, wanted, replicated())["training"]["params"]
+    with context:
+        groups = checkpoints.load(workdir, step, wanted)["training"]["params"]
     return [jax.device_get(groups[name]) for name in names]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from audd_jax.analysis.samples import domain_sample
 from audd_jax.evaluation.evaluate import held_out_frames
 from audd_jax.evaluation.splits import Frames
-from audd_jax.workdir.checkpoints import has_checkpoints
+from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.record import Record, read_record
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import open_dataset
@@ -49,7 +49,7 @@ def _open(
     name: str, workdir: Path, dataset_name: str | None, split: str | None, data_dir: Path | None
 ) -> Run:
     record = read_record(workdir)
-    if not has_checkpoints(workdir):
+    if not saved_steps(workdir):
         raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")
     config = record.config
     domains = list(dict.fromkeys(filter(None, (config.source, config.target))))

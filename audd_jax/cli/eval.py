@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from audd_jax.cli.host_flags import add_host_arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", type=Path, required=True, help="a run made by `audd train`")
@@ -10,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against", type=Path, metavar="WORKDIR", help="compare with this run, subject by subject"
     )
     add_test_data_arguments(parser)
+    add_host_arguments(parser)
 
 
 def add_test_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,12 +24,16 @@ def add_test_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from audd_jax import hosts
     from audd_jax.evaluation.comparison import compare
     from audd_jax.evaluation.evaluate import evaluate
     from audd_jax.evaluation.table import format_comparison, format_result
 
     test_data = args.dataset, args.split, args.data_dir
-    if args.against:
-        print(format_comparison(compare(args.workdir, args.against, *test_data)))
-    else:
-        print(format_result(evaluate(args.workdir, *test_data)))
+    with hosts.joined(args.coordinator, args.hosts, args.host):
+        if args.against:
+            text = format_comparison(compare(args.workdir, args.against, *test_data))
+        else:
+            text = format_result(evaluate(args.workdir, *test_data))
+        if hosts.is_first():
+            print(text)

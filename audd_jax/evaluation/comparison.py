@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from audd_jax import hosts
 from audd_jax.evaluation.evaluate import (
     FORMAT_VERSION,
     Result,
@@ -46,7 +47,8 @@ def compare(
     result = {"workdir": str(workdir), "against": str(against)} | paired(first, second)
     # The fingerprint keeps apart runs whose folders have one name, such as seed0.
     stem = f"{name}-{split}-{against.resolve().name}-{second.fingerprint[:8]}"
-    write_result(workdir / "comparisons" / f"{stem}.json", result)
+    if hosts.is_first():
+        write_result(workdir / "comparisons" / f"{stem}.json", result)
     return result
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from audd_jax import hosts
 from audd_jax.evaluation import metrics
 from audd_jax.evaluation.health import collapse_warning
 from audd_jax.evaluation.predictions import Predictions, predict, result_files
@@ -35,12 +36,14 @@ def evaluate(
     """By default on the target's test split, or the source's if the target has no labels."""
     tune_process()
     frames, split = held_out_frames(workdir, read_record(workdir), dataset_name, split, data_dir)
+    hosts.require_same(workdir.resolve(), frames.describe())
     model = restore_model(workdir)
     predictions = predict(model, frames, split)
     result = summarise(workdir, model, predictions)
-    figures, per_frame = result_files(workdir, frames, split)
-    write_csv(predictions.table(), per_frame)
-    write_result(figures, result)
+    if hosts.is_first():
+        figures, per_frame = result_files(workdir, frames, split)
+        write_csv(predictions.table(), per_frame)
+        write_result(figures, result)
     return result
 
 

@@ -6,12 +6,12 @@ import traceback
 from pathlib import Path
 
 from audd_jax.evaluation.evaluate import evaluate, held_out_frames
+from audd_jax.hosts import Stopped
 from audd_jax.startup import tune_process
 from audd_jax.studies.grid import Run, Study
-from audd_jax.training.loop import Stopped
-from audd_jax.training.run import plan_run, train
+from audd_jax.training.run import plan_run, train_as_planned
 from audd_jax.training.validity import check_config
-from audd_jax.workdir.checkpoints import has_checkpoints
+from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.record import check_resumable, read_record
 from data_pipelines.atomic import write_text
 from data_pipelines.drawn.datasets import DOMAINS
@@ -50,7 +50,7 @@ def missing_datasets(runs: list[Run]) -> list[str]:
 def status(study: Study, run: Run, out: Path) -> str:
     if result_file(study, run, out).exists():
         return "finished"
-    return "started" if has_checkpoints(workdir_of(run, out)) else "waiting"
+    return "started" if saved_steps(workdir_of(run, out)) else "waiting"
 
 
 def check_all(runs: list[Run]) -> list[str]:
@@ -82,11 +82,12 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
 def _finish(study: Study, run: Run, out: Path) -> None:
     """A finished run needs no checkpoint, unless its test data has changed since."""
     workdir, marker = workdir_of(run, out), result_file(study, run, out)
-    record, _ = plan_run(run.config)
+    planned = plan_run(run.config)
+    record = planned.record
     if marker.exists():
         check_resumable(workdir, record)
     else:
-        train(run.config, workdir)
+        train_as_planned(planned, workdir)
     data_dir = Path(record.config.data_dir)
     frames, _ = held_out_frames(workdir, read_record(workdir), None, study.split, data_dir)
     tested = {"tested": frames.describe(record.config.aus)}

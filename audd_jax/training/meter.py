@@ -51,8 +51,8 @@ class Meter:
             step, metrics = self._in_flight.popleft()
             for name, value in metrics.items():
                 self._values[name].append(float(value))
-            if not math.isfinite(loss := self._values["loss"][-1]):
+            if not math.isfinite(self._values["loss"][-1]):
                 raise UserError(
-                    f"The loss is {loss} at step {step}, so training stopped; checkpoints before "
-                    "that are kept. Lower --config.optimiser.learning_rate in a new workdir."
+                    f"The loss is not finite at step {step}, so training stopped; checkpoints "
+                    "before that are kept. Lower the learning rate, in a new workdir."
                 )

@@ -3,75 +3,100 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from audd_jax import hosts
 from audd_jax.evaluation.protocol import Protocol, plan_protocol
 from audd_jax.evaluation.splits import refuse_leak
 from audd_jax.methods import RECIPES
+from audd_jax.methods.interface import State
 from audd_jax.methods.losses import rarity_weights
-from audd_jax.settings.loading import override
+from audd_jax.settings.loading import flatten, override
 from audd_jax.startup import tune_process
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
-from audd_jax.training.validity import check_config, check_data
+from audd_jax.training.validity import check_config, check_data, check_hardware
 from audd_jax.training.warm_start import open_parent, require_source, with_ancestry
 from audd_jax.weights.files import read_weights
-from audd_jax.workdir.checkpoints import Checkpoints, has_checkpoints
+from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.logs import Logs, read_metrics
 from audd_jax.workdir.record import Record, check_resumable, claimed, write_record
+from audd_jax.workdir.saver import Saver
 from data_pipelines.drawn.datasets import draw_if_missing
 from data_pipelines.errors import UserError
 
 
-def plan_run(config: ConfigDict) -> tuple[Record, Protocol]:
+class PlannedRun(NamedTuple):
+    record: Record
+    protocol: Protocol
+
+
+def plan_run(config: ConfigDict) -> PlannedRun:
     """Check a config against its data, and resolve it. Only missing drawn data is written."""
     tune_process()  # before the first look at the devices, which fixes their settings
     check_config(config)
     recipe = RECIPES[config.method]
     config = override(config, {"data_dir": Path(config.data_dir).expanduser()})
-    draw_if_missing(Path(config.data_dir), [config.source, config.target])
+    if hosts.is_first():
+        draw_if_missing(Path(config.data_dir), [config.source, config.target])
+    hosts.wait_for_all("data")
     if recipe.adapts and config.init_from:
         require_source(config)
     protocol = plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
     alignment = protocol.labelled.dataset.alignment
-    return Record(_resolved(config, protocol), alignment, protocol.describe()), protocol
+    return PlannedRun(Record(_resolved(config, protocol), alignment, protocol.describe()), protocol)
 
 
 def train(config: ConfigDict, workdir: Path) -> None:
-    record, protocol = plan_run(config)
-    config = record.config
-    labels = protocol.labelled.labels(protocol.aus)
+    train_as_planned(plan_run(config), workdir)
+
+
+def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
+    record, protocol = planned
+    config, labels = record.config, protocol.labelled.labels(protocol.aus)
     trainer = Trainer(config, rarity_weights(labels) if config.loss.weighted else None)
     check_data(trainer, protocol)
-    with claimed(workdir):
-        resuming = has_checkpoints(workdir)
-        # A run that logged nothing has nothing to lose, so it may restart with other settings.
-        if resuming or read_metrics(workdir):
-            check_resumable(workdir, record)
-        parent = open_parent(record) if config.init_from and not resuming else None
-        if not resuming:
-            weights = read_weights(config.pretrained) if config.pretrained and not parent else None
-            state = trainer.initial_state(weights, parent)
-            del weights
-        record, seen = with_ancestry(record, protocol.seen(), parent, workdir)
+    check_hardware(trainer.detector.architecture)
+    hosts.require_same(flatten(config) | {"data_dir": None}, record.data, workdir.resolve())
+    with claimed(workdir) if hosts.is_first() else nullcontext():
+        state = _open(trainer, planned, workdir)
+        if (start := int(state.step)) == config.steps:
+            print(f"{workdir} has already finished its {start:,} steps.", file=sys.stderr)
+            return
+        print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
+        with Saver(workdir, start) as saver, _memory_advice(config):
+            run_loop(trainer, protocol, state, saver, Logs(workdir, start))
+
+
+def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
+    """The state to go on from. The workdir gets its record once nothing is left to refuse."""
+    (record, protocol), config, parent = planned, trainer.config, None
+    resuming = bool(saved_steps(workdir))
+    # A run that logged nothing has nothing to lose, so it may restart with other settings.
+    if resuming or read_metrics(workdir):
+        check_resumable(workdir, record)
+    if resuming:
+        state = trainer.restored_state(workdir)
+    elif config.init_from:
+        parent = open_parent(record)
+        state = trainer.initial_state(None, parent)
+    else:
+        state = trainer.initial_state(
+            read_weights(config.pretrained) if config.pretrained else None
+        )
+    record, seen = with_ancestry(record, protocol.seen(), parent, workdir)
+    if config.init_from:
         refuse_leak(protocol.test, record.data, seen)  # now counting what a parent saw
+    hosts.wait_for_all("reading the workdir")
+    if hosts.is_first():
         write_record(workdir, record, seen)
-        del parent
-        with Checkpoints(workdir) as checkpoints:
-            start = checkpoints.latest or 0
-            if start == config.steps:
-                print(f"{workdir} has already finished its {start:,} steps.", file=sys.stderr)
-                return
-            if resuming:
-                state = trainer.restored_state(checkpoints, start)
-            print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
-            with Logs(workdir, start) as logs, _memory_advice(config):
-                run_loop(trainer, protocol, state, checkpoints, logs)
+    return state
 
 
 @contextmanager
@@ -81,10 +106,10 @@ def _memory_advice(config: ConfigDict) -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        raise UserError(
-            "The device ran out of memory. For the same result with less, pass "
-            f"--config.micro_batches={2 * config.micro_batches}."
-        ) from error
+        share = config.batch_size // jax.device_count()
+        more = [parts for parts in range(config.micro_batches + 1, share + 1) if share % parts == 0]
+        remedy = f"pass --config.micro_batches={more[0]}" if more else "choose a smaller model"
+        raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 
 
 def _resolved(config: ConfigDict, protocol: Protocol) -> ConfigDict:
@@ -103,7 +128,7 @@ def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: in
         f"{'Resuming' if start else 'Training'} {config.method} in {workdir}, "
         f"from step {start:,} to {config.steps:,}",
         f"AUs {' '.join(map(str, config.aus))}; {data}",
-        f"{jax.device_count()} x {jax.devices()[0].device_kind}, "
+        f"{jax.device_count()} x {jax.devices()[0].device_kind} on {jax.process_count()} host(s), "
         f"{jnp.dtype(trainer.detector.numerics.operands).name}",
     ]
     if not protocol.validation:

@@ -1,25 +1,28 @@
 """A resolved config turned into the pieces that a step needs."""
 
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
-from audd_jax.devices import replicate, replicated
+from audd_jax.devices import replicate
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import build_method
 from audd_jax.methods.interface import MODEL, State, model_params
 from audd_jax.methods.losses import AuLoss
-from audd_jax.models.detector import initialise
+from audd_jax.models.detector import initialise, parameter_shapes
+from audd_jax.models.parameters import Params
 from audd_jax.training.feed import Feed
 from audd_jax.training.optimiser import build_optimiser, learning_rate
 from audd_jax.training.step import Orders, build_step
 from audd_jax.training.warm_start import carry_over
 from audd_jax.weights.pretrained import fill
 from audd_jax.weights.timm_layout import Tensors
-from audd_jax.workdir.checkpoints import Checkpoints
+from audd_jax.workdir.checkpoints import load_first_intact, saved_steps
 from audd_jax.workdir.trained_model import TrainedModel, build_detector
 
 
@@ -47,28 +50,36 @@ class Trainer:
     def initial_state(
         self, pretrained: Tensors | None, parent: TrainedModel | None = None
     ) -> State:
-        return replicate(self._new_state(pretrained, parent))
-
-    def restored_state(self, checkpoints: Checkpoints, step: int) -> State:
-        shapes = checkpoint_items(self._new_state(None))
-        items = checkpoints.load(step, shapes, replicated())
-        rest = items["training"]
-        params = rest["params"] | items["params"]
-        return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
-
-    def _new_state(self, pretrained: Tensors | None, parent: TrainedModel | None = None) -> State:
-        model_key, method_key = jax.random.split(jax.random.key(self.config.seed))
-        model = initialise(self.detector, key=model_key)
+        model = initialise(self.detector, key=self._keys[0])
         if pretrained is not None:
             model["backbone"] = fill(model["backbone"], pretrained, self.config.pretrained)
         if parent is not None:
             model = carry_over(model, self.config.aus, parent)
-        params = model | self.method.init(key=method_key)
+        return replicate(self._state_around(model))
+
+    def restored_state(self, workdir: Path) -> State:
+        zeros = jax.tree.map(_zeros_like, parameter_shapes(self.detector))
+        shapes = checkpoint_items(self._state_around(zeros))
+        _, items = load_first_intact(workdir, saved_steps(workdir), shapes)
+        rest = items["training"]
+        params = rest["params"] | items["params"]
+        return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
+
+    def _state_around(self, model: Params) -> State:
+        params = model | self.method.init(key=self._keys[1])
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
-        moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-        state = State(np.zeros((), np.int32), params, moments)
-        return self.method.begin(state, key=jax.random.fold_in(method_key, 1))
+        state = State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes))
+        return self.method.begin(state, key=jax.random.fold_in(self._keys[1], 1))
+
+    @cached_property
+    def _keys(self) -> PRNGKeyArray:
+        """The model's and the method's."""
+        return jax.random.split(jax.random.key(self.config.seed))
+
+
+def _zeros_like(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+    return np.zeros(leaf.shape, leaf.dtype)
 
 
 def checkpoint_items(state: State) -> dict[str, Any]:

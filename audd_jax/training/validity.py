@@ -1,6 +1,9 @@
-"""Refusing a config that cannot work, before anything is loaded or compiled."""
+"""Refusing a run that cannot work, before anything is compiled."""
 
 import math
+import os
+import shutil
+import sys
 from collections.abc import Collection
 
 import jax
@@ -27,6 +30,7 @@ _CHOICES: dict[str, Collection[object]] = {
     "optimiser.name": OPTIMISERS,
     "optimiser.schedule": SCHEDULES,
 }
+_LARGEST_FOR_A_CPU = 128  # pixels
 _MAY_BE_ZERO = ("seed",)  # every other whole number counts something
 _BELOW = {
     "seed": 2**31,
@@ -76,6 +80,20 @@ def check_data(trainer: Trainer, protocol: Protocol) -> None:
             f"A task is {plan.tasks.size} labelled frames of one subject, and no training subject "
             f"of {name} has that many. Lower --config.marl.support and --config.marl.query."
         )
+
+
+def check_hardware(model: Architecture) -> None:
+    """JAX falls back to the CPU unasked, where the papers' models train for weeks."""
+    asked_for_cpu = os.environ.get("JAX_PLATFORMS") == "cpu"
+    if jax.default_backend() != "cpu" or asked_for_cpu or not shutil.which("nvidia-smi"):
+        return
+    message = (
+        "This machine has NVIDIA's driver, but JAX sees only the CPU. Install the `cuda` extra and "
+        "check that the job was given a GPU, or set JAX_PLATFORMS=cpu to train on the CPU."
+    )
+    if model.image_size > _LARGEST_FOR_A_CPU:
+        raise UserError(message)
+    print(f"Note: {message}", file=sys.stderr)
 
 
 def _check_model(model: Architecture, method: str) -> None:

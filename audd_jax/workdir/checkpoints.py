@@ -1,73 +1,73 @@
-"""Asynchronous Orbax checkpoints, with the model's parameters as an item of their own."""
+"""Reading a workdir's Orbax checkpoints, and going back to an earlier one if one is damaged."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
+from audd_jax.devices import replicated
 from data_pipelines.errors import UserError
 
 FOLDER = "checkpoints"
-KEPT = 2
-_SCORE = "selection_f1"
+CHECKSUMS = "crc32c"  # in a checkpoint's custom metadata
+Items = dict[str, Any]
 
 
-class Checkpoints:
-    """The newest two are kept, and the best-scoring one if saves carry a score."""
+class Damaged(UserError):
+    """A checkpoint cannot be read, or is not what was saved."""
 
-    def __init__(self, workdir: Path) -> None:
-        policies = ocp.training.preservation_policies
-        best = policies.BestN(
-            get_metric_fn=lambda metrics: metrics[_SCORE],
-            n=1,
-            keep_checkpoints_without_metrics=False,
-        )
-        self._folder = workdir.resolve() / FOLDER
-        self._checkpointer = ocp.training.Checkpointer(
-            self._folder,
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(KEPT), best]),
-        )
 
-    def __enter__(self) -> "Checkpoints":
-        return self
+def saved_steps(workdir: Path) -> list[int]:
+    """The newest first. A save in progress has another name until it is whole."""
+    names = (entry.name for entry in (workdir / FOLDER).glob("*"))
+    return sorted(map(int, filter(str.isdecimal, names)), reverse=True)
 
-    def __exit__(self, *exception: object) -> None:
-        self._checkpointer.close()  # waits for a save in flight
 
-    @property
-    def latest(self) -> int | None:
-        latest = self._checkpointer.latest
-        return None if latest is None else latest.step
+def checksums(items: Items) -> dict[str, int]:
+    """Orbax has none for the arrays' own bytes, so a flipped bit would load as another weight."""
+    return {
+        jax.tree_util.keystr(path): google_crc32c.value(np.asarray(leaf).tobytes())
+        for path, leaf in jax.tree.leaves_with_path(items)
+    }
 
-    @property
-    def best(self) -> int | None:
-        scored = [saved for saved in self._checkpointer.checkpoints if saved.metrics]
-        return max((_score(saved), saved.step) for saved in scored)[1] if scored else None
 
-    def save(self, step: int, items: dict[str, Any], score: float | None = None) -> None:
-        metrics = None if score is None else {_SCORE: score}
-        self._checkpointer.save_checkpointables_async(step, items, metrics=metrics, force=True)
+def load(workdir: Path, step: int, shapes: Items) -> Items:
+    """The items that `shapes` names, on today's devices whichever they were saved from."""
+    folder, sharding = workdir / FOLDER / str(step), replicated()
+    targets = jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
+    )
+    try:
+        items = ocp.load_checkpointables(folder.resolve(), targets)
+        custom: Any = ocp.checkpointables_metadata(folder.resolve()).custom_metadata or {}
+        saved = custom.get(CHECKSUMS, {})
+    except (MemoryError, jax.errors.JaxRuntimeError):
+        raise
+    except Exception as error:  # Orbax and TensorStore raise bare exceptions on damage
+        cause = str(error).partition("\n")[0][:200]
+        raise Damaged(f"{folder} cannot be read ({cause})") from error
+    for name, checksum in checksums(items).items():
+        if saved.get(name, checksum) != checksum:
+            raise Damaged(f"{folder} is damaged ({name} is not what was saved)")
+    return items
 
-    def load(self, step: int, shapes: dict[str, Any], sharding: jax.sharding.Sharding) -> Any:
-        """The items that `shapes` names, on today's devices whichever they were saved from."""
-        targets = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
-        )
+
+def load_first_intact(workdir: Path, steps: Sequence[int], shapes: Items) -> tuple[int, Items]:
+    faults: list[Damaged] = []
+    for step in steps:
         try:
-            return self._checkpointer.load_checkpointables(step, targets)
-        except Exception as error:  # Orbax and TensorStore raise bare exceptions on damage
-            cause = str(error).partition("\n")[0][:200]
-            raise UserError(
-                f"{self._folder / str(step)} cannot be read ({cause}). Remove that folder to go "
-                "back to the checkpoint before it."
-            ) from error
-
-
-def _score(saved: Any) -> float:
-    return saved.metrics[_SCORE]
-
-
-def has_checkpoints(workdir: Path) -> bool:
-    """Without opening a checkpointer, which would create its folder."""
-    return any(entry.name.isdigit() for entry in (workdir / FOLDER).glob("*"))
+            items = load(workdir, step, shapes)
+        except Damaged as fault:
+            faults.append(fault)
+            continue
+        for earlier in faults:
+            print(f"WARNING: {earlier}. Using the one of step {step}.", file=sys.stderr)
+        return step, items
+    if faults:
+        raise UserError(f"{faults[0]}, and no other is intact. Restore it from a backup.")
+    raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")

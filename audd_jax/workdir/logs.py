@@ -1,10 +1,14 @@
 """`metrics.jsonl`, and the same figures for TensorBoard."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
+from audd_jax import hosts
 from data_pipelines.atomic import write_text
+from data_pipelines.errors import UserError
+from data_pipelines.storage.tfrecord import framed
 
 METRICS_FILE = "metrics.jsonl"
 Row = dict[str, Any]
@@ -14,29 +18,46 @@ def read_metrics(workdir: Path) -> list[Row]:
     path = workdir / METRICS_FILE
     # What follows the last newline is nothing, or a line that a kill cut short.
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    try:
+        return [json.loads(line) for line in lines]
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Remove the line that is no JSON.") from error
 
 
 class Logs:
-    def __init__(self, workdir: Path, resumed_at: int) -> None:
-        from tensorboardX import SummaryWriter  # slow to import, and readers don't need it
+    """Every host keeps the rows, and the first writes them."""
 
+    def __init__(self, workdir: Path, resumed_at: int) -> None:
         # Steps after the checkpoint are about to be repeated, and should appear once.
         self.rows = [row for row in read_metrics(workdir) if row["step"] <= resumed_at]
-        write_text(workdir / METRICS_FILE, "".join(json.dumps(row) + "\n" for row in self.rows))
-        self._file = (workdir / METRICS_FILE).open("a", encoding="utf-8")
-        self._board = SummaryWriter(str(workdir / "tensorboard"), purge_step=resumed_at + 1)
-
-    def __enter__(self) -> "Logs":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._file.close()
-        self._board.close()
+        self._metrics = workdir / METRICS_FILE
+        self._events = workdir / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
+        if hosts.is_first():
+            write_text(self._metrics, "".join(json.dumps(row) + "\n" for row in self.rows))
+            self._events.parent.mkdir(exist_ok=True)
+            self._add_event(file_version="brain.Event:2")
+            self._add_event(step=resumed_at + 1, session_log={"status": "START"})
 
     def write(self, row: Row) -> None:
         self.rows.append(row)
-        print(json.dumps(row), file=self._file, flush=True)
-        for name, value in row.items():
-            if name != "step":
-                self._board.add_scalar(name, float(value), row["step"])
+        if hosts.is_first():
+            _append(self._metrics, f"{json.dumps(row)}\n".encode())
+            values = [{"tag": name, "simple_value": row[name]} for name in row if name != "step"]
+            self._add_event(step=row["step"], summary={"value": values})
+
+    def _add_event(self, **fields: Any) -> None:
+        """Not by SummaryWriter: on a full disk its thread dies, and its callers wait for ever."""
+        from tensorboardX.proto.event_pb2 import Event  # slow to import, and readers don't need it
+
+        _append(self._events, framed(Event(wall_time=time.time(), **fields).SerializeToString()))
+
+
+def _append(path: Path, content: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(content)
+    except OSError as error:
+        raise UserError(
+            f"Could not write {path} ({error.strerror}). The checkpoints are kept: mend that, and "
+            "the same command resumes."
+        ) from error

@@ -48,10 +48,9 @@ def read_record(workdir: Path) -> Record:
     try:
         config = from_flat(_read_json(workdir / CONFIG_FILE))
     except (KeyError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
         raise UserError(
-            f"{workdir / CONFIG_FILE} was edited, or is from a later release: {error}".split("\n")[
-                0
-            ]
+            f"{workdir / CONFIG_FILE} was edited, or is from a later release: {cause}"
         ) from error
     return Record(config, run["alignment"], run["data"])
 

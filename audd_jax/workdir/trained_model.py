@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from audd_jax.devices import replicated
 from audd_jax.models.architecture import Architecture
 from audd_jax.models.detector import Detector, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.models.parameters import Params
-from audd_jax.workdir.checkpoints import Checkpoints
+from audd_jax.workdir.checkpoints import load_first_intact, saved_steps
+from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import Record, read_record
-from data_pipelines.errors import UserError
+from audd_jax.workdir.saver import SCORE
 
 THRESHOLD = 0.5
 
@@ -34,10 +34,9 @@ def build_detector(config: ConfigDict) -> Detector:
 def restore_model(workdir: Path) -> TrainedModel:
     record = read_record(workdir)
     detector = build_detector(record.config)
-    with Checkpoints(workdir) as checkpoints:
-        step = checkpoints.latest if record.config.select_by == "last" else checkpoints.best
-        if step is None:
-            raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")
-        shapes = parameter_shapes(detector)
-        params = checkpoints.load(step, {"params": shapes}, replicated())["params"]
-    return TrainedModel(record, detector, params, (THRESHOLD,) * len(detector.aus), step)
+    steps = saved_steps(workdir)
+    if record.config.select_by != "last":
+        scores = {row["step"]: row[SCORE] for row in read_metrics(workdir) if SCORE in row}
+        steps = sorted(filter(scores.__contains__, steps), key=lambda step: -scores[step])
+    step, items = load_first_intact(workdir, steps, {"params": parameter_shapes(detector)})
+    return TrainedModel(record, detector, items["params"], (THRESHOLD,) * len(detector.aus), step)

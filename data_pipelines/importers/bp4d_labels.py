@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
-from data_pipelines.importers.labels import au_positions, frame_number, occurrence
+from data_pipelines.importers.labels import au_positions, frame_number, is_bare_au, occurrence
 from data_pipelines.importers.sequences import Coding, one_file_each, refuse_repeats
 from data_pipelines.importers.tables import read_table
 from data_pipelines.media.kinds import files_under
@@ -39,7 +39,7 @@ def read_codings(raw_dir: Path, dataset: str) -> list[Coding]:
 def _is_header(cells: list[str]) -> bool:
     names = [cell for cell in cells[1:] if cell]
     # Only a header counts upwards; a row of labels is all 0, 1 and 9.
-    return all(map(str.isdecimal, names)) and bool(set(map(int, names)) - {0, 1, 9})
+    return all(map(is_bare_au, names)) and bool(set(map(int, names)) - {0, 1, 9})
 
 
 def _read_coding(path: Path, subject: str, task: str, dataset: str) -> Coding:

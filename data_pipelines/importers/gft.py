@@ -12,7 +12,7 @@ from tqdm import tqdm
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
 from data_pipelines.importers import sequences
-from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
+from data_pipelines.importers.labels import au_number, au_positions, frame_number, is_bare_au, label
 from data_pipelines.importers.listing import Listing, Picture
 from data_pipelines.importers.sequences import Coding
 from data_pipelines.importers.tables import Row, read_table
@@ -61,7 +61,7 @@ def _occurrence_tables(files: list[Path], raw_dir: Path) -> list[Path]:
 
 
 def _column_au(cell: str) -> int | None:
-    return int(cell) or None if cell.isdecimal() else au_number(cell)
+    return int(cell) or None if is_bare_au(cell) else au_number(cell)
 
 
 def _is_header(cells: list[str]) -> bool:

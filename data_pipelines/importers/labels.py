@@ -22,6 +22,11 @@ def au_number(column: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def is_bare_au(column: str) -> bool:
+    """Whether a heading is an AU's number alone, as in BP4D's files."""
+    return re.fullmatch("[0-9]{1,3}", column) is not None
+
+
 def au_positions(aus_by_position: Mapping[int, int | None], place: str) -> dict[int, int]:
     """Each AU's column, in the order of the AUs."""
     positions: dict[int, int] = {}
@@ -35,7 +40,7 @@ def au_positions(aus_by_position: Mapping[int, int | None], place: str) -> dict[
 
 def number(cell: str) -> float:
     """The cell's value, with a decimal point or comma; NaN if it has none."""
-    is_number = re.fullmatch(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?", cell)
+    is_number = re.fullmatch(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?", cell)
     return float(cell.replace(",", ".")) if is_number else math.nan
 
 

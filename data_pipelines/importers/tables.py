@@ -54,7 +54,10 @@ def read_table(
         rows = _filled_rows(path, text, delimiter)
         for row in itertools.islice(rows, HEADER_WITHIN_ROWS):
             if is_header(row.cells):
-                return row, (_as_wide_as(row, below, path) for below in rows)
+                # Unnamed columns at the end are dropped, or each short row would be padded to them.
+                named = max(place for place, cell in enumerate(row.cells, 1) if cell)
+                header = Row(row.line, row.cells[:named])
+                return header, (_fitted(below, named, len(row.cells), path) for below in rows)
     raise UserError(f"{path}: no header row found; {expected}")
 
 
@@ -70,12 +73,11 @@ def _filled_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
         raise UserError(f"{path}, line {line}: {error}; look for an unclosed quote") from None
 
 
-def _as_wide_as(header: Row, row: Row, path: Path) -> Row:
+def _fitted(row: Row, named: int, width: int, path: Path) -> Row:
     """A row with a cell too many or too few would put labels under the wrong AU."""
-    width = len(header.cells)
-    if any(row.cells[width:]) or any(header.cells[len(row.cells) :]):
+    if any(row.cells[width:]) or len(row.cells) < named:
         raise UserError(
             f"{path}, line {row.line}: {len(row.cells)} cells under a header of {width}; give "
             "every row one cell per column (in R, write with row.names=FALSE)"
         )
-    return Row(row.line, (row.cells + [""] * width)[:width])
+    return Row(row.line, row.cells[:named])

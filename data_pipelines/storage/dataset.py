@@ -26,9 +26,8 @@ class PreparedDataset:
         self.left_out = index.left_out
         self._places = index.places
         self._shards = [folder.absolute() / shard for shard in index.summary.shards]
-        for shard, size in zip(self._shards, index.summary.shards.values(), strict=True):
-            if not shard.is_file() or shard.stat().st_size != size:
-                raise UserError(f"{shard}: missing or incomplete; {PREPARE_AGAIN}")
+        for shard, size in enumerate(index.summary.shards.values()):
+            self._require_whole(shard, size)
 
     def jpeg(self, row: int) -> bytes:
         """The 256x256 crop."""
@@ -40,6 +39,21 @@ class PreparedDataset:
         shard, offset, length, _, _, start = self._places[row].tolist()
         record = self._record(row, shard, offset, length)
         return np.frombuffer(record, "<f4", MESH_POINTS * 2, start).reshape(-1, 2).copy()
+
+    def _require_whole(self, shard: int, size: int) -> None:
+        path = self._shards[shard]
+        if not path.is_file():
+            raise UserError(f"{path}: missing; {PREPARE_AGAIN}")
+        if (found := path.stat().st_size) == size:
+            return
+        shards, offsets, lengths = self._places[:, :3].T
+        lost = np.flatnonzero((shards == shard) & (offsets + lengths > found))
+        if not len(lost):
+            raise UserError(f"{path}: has bytes after its last record; {PREPARE_AGAIN}")
+        row = lost[offsets[lost].argmin()]
+        raise UserError(
+            f"{path}: cut off in the record of row {row}, at byte {offsets[row]}; {PREPARE_AGAIN}"
+        )
 
     def _record(self, row: int, shard: int, offset: int, length: int) -> bytes:
         with self._shards[shard].open("rb", buffering=0) as file:

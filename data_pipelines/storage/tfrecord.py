@@ -14,11 +14,7 @@ def framed(payload: bytes) -> bytes:
 
 
 def is_intact(record: bytes) -> bool:
-    payload = record[HEADER_BYTES:-FOOTER_BYTES]
-    length = struct.pack("<Q", len(payload))
-    return record[:HEADER_BYTES] == length + _masked_crc(length) and record[
-        -FOOTER_BYTES:
-    ] == _masked_crc(payload)
+    return record == framed(record[HEADER_BYTES:-FOOTER_BYTES])
 
 
 def _masked_crc(content: bytes) -> bytes:

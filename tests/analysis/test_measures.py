@@ -10,7 +10,6 @@ from audd_jax.analysis.mistakes import worst_mistakes
 from audd_jax.evaluation.predictions import Predictions
 from audd_jax.evaluation.splits import select
 from audd_jax.training.trainer import Trainer
-from audd_jax.workdir.checkpoints import Checkpoints
 from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.storage.dataset import open_dataset
 
@@ -58,8 +57,7 @@ def test_the_discriminators_are_those_that_training_would_resume_with(tiny_run):
     ours = dropped_tokens.restore_discriminators(
         tiny_run, model.step, dropped_tokens.token_dropper(model)
     )
-    with Checkpoints(tiny_run) as checkpoints:
-        groups = Trainer(model.record.config).restored_state(checkpoints, model.step).params
+    groups = Trainer(model.record.config).restored_state(tiny_run).params
     np.testing.assert_equal(ours, jax.device_get([groups[f"token_{site}"] for site in range(3)]))
 
 

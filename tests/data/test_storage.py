@@ -130,6 +130,13 @@ def test_a_half_copied_dataset_is_refused(name, dataset, data_dir):
         open_dataset(data_dir, "set")
 
 
+def test_a_shard_that_was_cut_off_names_the_first_lost_record(dataset, data_dir):
+    [shard] = dataset.folder.glob("*-test.*")
+    shard.write_bytes(shard.read_bytes()[:100])
+    with pytest.raises(UserError, match=f"{shard.name}: cut off in the record of row 0, at byte 0"):
+        open_dataset(data_dir, "set")
+
+
 def test_a_later_format_is_refused(dataset, data_dir):
     path = dataset.folder / "audd.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))

@@ -26,6 +26,6 @@ def rig(face_models, tmp_path_factory):
 def marl_run(rig, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("marl_run")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("audd_jax.workdir.checkpoints.KEPT", 10)
+        patch.setattr("audd_jax.workdir.saver.KEPT", 10)
         train(tiny_marl(data_dir=rig), workdir)
     return workdir

@@ -17,8 +17,8 @@ from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.batches import read_landmarks, read_pixels
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import open_dataset
-from tests import needs
-from tests.tiny import TINY_MARL, cut_back, parameters, tiny_marl, train_process
+from tests import needs, processes
+from tests.tiny import TINY_MARL, cut_back, parameters, tiny_marl
 
 
 def test_one_command_runs_both_stages(marl_run, tmp_path):
@@ -45,7 +45,7 @@ def test_it_resumes_in_either_stage_and_between_them(marl_run, rig, tmp_path, st
 
 def test_five_tasks_on_two_devices_equal_five_on_four(marl_run, rig, tmp_path):
     first_stage = TINY_MARL | {"data_dir": rig, "model.network": "regions", "steps": 2}
-    assert train_process("marl_small", tmp_path, first_stage, devices=2).wait() == 0
+    processes.train(tmp_path, first_stage, config="marl_small", devices=2).succeeds()
     on_two, on_four = (read_metrics(run)[0] for run in (tmp_path, marl_run))
     for figure in ("loss", "meta_test_f1", "validation_f1"):
         assert on_two[figure] == pytest.approx(on_four[figure], rel=1e-5)

@@ -11,7 +11,7 @@ from audd_jax.methods.dta import adversarial_mask, divergence
 from audd_jax.methods.interface import MODEL, Batch, Faces, State, Weighted
 from audd_jax.models.detector import initialise
 from audd_jax.workdir.trained_model import build_detector
-from tests.tiny import tiny_config
+from tests.tiny import flattened, tiny_config
 
 
 def setting(name):
@@ -41,10 +41,6 @@ def plain_descent(rate, log):
     return descend
 
 
-def flat(tree):
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
-
-
 def test_dann_features_climb_the_domain_loss_that_the_adversary_descends():
     method, params, batch = setting("dann")
 
@@ -54,12 +50,14 @@ def test_dann_features_climb_the_domain_loss_that_the_adversary_descends():
 
     # A reversal of -1 is no reversal, and one of 0 leaves the AU loss alone.
     au_only, unreversed, dann = gradients(0.0), gradients(-1.0), gradients(0.3)
-    domain = flat(unreversed["backbone"]) - flat(au_only["backbone"])
+    domain = flattened(unreversed["backbone"]) - flattened(au_only["backbone"])
     assert np.linalg.norm(domain) > 1e-2
     np.testing.assert_allclose(
-        flat(dann["backbone"]), flat(au_only["backbone"]) - 0.3 * domain, atol=1e-5
+        flattened(dann["backbone"]), flattened(au_only["backbone"]) - 0.3 * domain, atol=1e-5
     )
-    np.testing.assert_allclose(flat(dann["adversary"]), flat(unreversed["adversary"]), atol=1e-6)
+    np.testing.assert_allclose(
+        flattened(dann["adversary"]), flattened(unreversed["adversary"]), atol=1e-6
+    )
     assert method.plan(method.ramp.start).weight == 0
     assert method.plan(method.ramp.end).weight == pytest.approx(method.weight, rel=1e-3)
 
@@ -75,8 +73,10 @@ def test_mcd_classifiers_widen_the_discrepancy_and_the_generator_narrows_it():
 
     (a, b, c), discrepancy = after_each_step()
     assert discrepancy[0] < discrepancy[1] > discrepancy[2]
-    assert (flat(a["backbone"]) == flat(b["backbone"])).all()
-    assert (flat([b["head"], b["difference"]]) == flat([c["head"], c["difference"]])).all()
+    assert (flattened(a["backbone"]) == flattened(b["backbone"])).all()
+    assert (
+        flattened([b["head"], b["difference"]]) == flattened([c["head"], c["difference"]])
+    ).all()
 
 
 def test_dta_masks_stay_in_budget_and_disturb_more_than_random_flips():

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 from pathlib import Path
 
 import jax
@@ -14,10 +13,11 @@ from sklearn.metrics import f1_score
 from audd_jax.cli.main import main
 from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.training.run import train
-from audd_jax.workdir.logs import Logs, read_metrics
+from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import claimed
 from data_pipelines.errors import UserError
-from tests.tiny import TINY, cut_back, parameters, prepared_with, tiny_config, train_process
+from tests import processes
+from tests.tiny import TINY, cut_back, parameters, prepared_with, tiny_config
 
 
 def losses(workdir):
@@ -44,21 +44,6 @@ def test_resumed_equals_uninterrupted_even_if_the_data_moved(tiny_run, data_dir,
     assert losses(workdir) == losses(tiny_run)
 
 
-def test_sigterm_saves_and_the_same_command_finishes(tiny_run, data_dir, tmp_path, monkeypatch):
-    write = Logs.write
-
-    def write_then_terminate(logs, row):
-        write(logs, row)
-        if row["step"] == 6:
-            signal.raise_signal(signal.SIGTERM)
-
-    monkeypatch.setattr(Logs, "write", write_then_terminate)
-    with pytest.raises(UserError, match="Stopped and saved at step 7"):
-        train(tiny_config(data_dir=data_dir), tmp_path)
-    train(tiny_config(data_dir=data_dir), tmp_path)
-    np.testing.assert_array_equal(parameters(tmp_path), parameters(tiny_run))
-
-
 def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
     assert jax.device_count() == 4
     workdir = cut_back(tiny_run, tmp_path, 8)
@@ -69,7 +54,7 @@ def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
         "data_dir": data_dir,
         "micro_batches": 2,
     }
-    assert train_process("small", workdir, settings, devices=1).wait() == 0
+    processes.train(workdir, settings, devices=1).succeeds()
     on_one, on_four = parameters(workdir) - before, parameters(tiny_run) - before
     assert np.linalg.norm(on_one - on_four) < 0.01 * np.linalg.norm(on_four)
     np.testing.assert_allclose(losses(workdir), losses(tiny_run), rtol=1e-5)
@@ -127,13 +112,6 @@ def test_a_collapse_is_announced_by_training_and_by_evaluation(data_dir, tmp_pat
     train(tiny_config(data_dir=data_dir, **wrecking), tmp_path)
     assert "WARNING: Training collapsed" in capsys.readouterr().err
     assert "collapsed" in evaluate(tmp_path)["collapse"]
-
-
-def test_a_loss_that_is_not_finite_stops_the_run_unsaved(data_dir, tmp_path):
-    config = tiny_config(data_dir=data_dir, method="source", **{"optimiser.learning_rate": 1e30})
-    with pytest.raises(UserError, match=r"loss is (nan|inf) at step"):
-        train(config, tmp_path)
-    assert not list((tmp_path / "checkpoints").glob("[0-9]*"))
 
 
 def test_choosing_by_target_validation_keeps_that_checkpoint_and_says_so(

@@ -1,0 +1,74 @@
+"""Several processes as one run, through `jax.distributed`."""
+
+import hashlib
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from data_pipelines.errors import UserError
+
+_SILENCE_SECONDS = 30  # after which a host counts as dead
+
+
+class Stopped(UserError):
+    """The run was asked to end, and every host has."""
+
+
+@contextmanager
+def joined(coordinator: str | None, hosts: int | None, host: int | None) -> Iterator[None]:
+    """With the hosts that are named or, if none are, with the other tasks of an `srun`."""
+    if (hosts or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))) == 1 and not coordinator:
+        yield
+        return
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            hosts,
+            host,
+            cluster_detection_method="deactivate" if coordinator else "slurm",
+            heartbeat_timeout_seconds=_SILENCE_SECONDS,
+        )
+    except (ValueError, IndexError, KeyError) as error:
+        raise UserError(
+            f"Cannot join the other hosts ({error}). Outside srun, give each process "
+            "--coordinator=ADDRESS:PORT, --hosts=N and its own --host from 0 to N - 1."
+        ) from error
+    try:
+        yield
+    except Stopped:
+        raise
+    except BaseException as error:
+        expected = isinstance(error, UserError | OSError | jax.errors.JaxRuntimeError)
+        cause = error if expected else traceback.format_exc()
+        print(f"audd: error: on host {jax.process_index()}: {cause}", file=sys.stderr, flush=True)
+        # A normal exit waits for the others, which may be waiting for this one's next step.
+        os._exit(1)
+
+
+def is_first() -> bool:
+    """The first host alone writes logs and results."""
+    return jax.process_index() == 0
+
+
+def wait_for_all(place: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(place)
+
+
+def require_same(*settings: Any) -> None:
+    """Tasks that were meant as separate runs would otherwise average their gradients."""
+    if jax.process_count() == 1:
+        return
+    digest = np.frombuffer(hashlib.sha256(repr(settings).encode()).digest(), np.uint8)
+    if (multihost_utils.process_allgather(digest) != digest).any():
+        raise UserError(
+            "The hosts of this run differ in their settings, data or workdir. If they are meant "
+            "as separate runs, pass --hosts=1."
+        )
