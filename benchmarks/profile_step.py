@@ -1,4 +1,4 @@
-"""Where a train step's time goes, by kind of operation and by kernel.
+"""Where a step's time goes, by kind of operation and by kernel.
 
 python -m benchmarks.profile_step --config=small [--config.KEY=VALUE ...]
 """
@@ -15,11 +15,13 @@ import jax
 
 from audd_jax.cli.config_flags import split_overrides
 from audd_jax.devices import divide
+from audd_jax.evaluation.scoring import scorer
+from audd_jax.methods.interface import model_params
 from audd_jax.startup import tune_process
 from audd_jax.training.trainer import Trainer
 from benchmarks.workload import benchmark_config, orders_for, random_pixels
 
-STEPS = 5
+STEPS = 2
 
 
 def main() -> None:
@@ -28,13 +30,18 @@ def main() -> None:
     parser.add_argument("--config", default="base")
     parser.add_argument("--token-site", type=int, default=1)
     parser.add_argument("--rows", type=int, default=25)
+    parser.add_argument("--infer", action="store_true", help="in place of the train step")
     args = parser.parse_args(words)
     tune_process()
     trainer = Trainer(benchmark_config(args.config, overrides))
     state, pixels = trainer.initial_state(None), divide(random_pixels(trainer.config))
     orders = orders_for(trainer, 1, args.token_site)
+    inputs = (model_params(state.params), (pixels["labelled"], pixels.get("landmarks")))
     times = [time.perf_counter()]
-    lowered = trainer.step.lower(state, orders, pixels)
+    if args.infer:
+        lowered = scorer(trainer.detector).lower(*inputs)
+    else:
+        lowered = trainer.step.lower(state, orders, pixels)
     times.append(time.perf_counter())
     program = lowered.compile()
     times.append(time.perf_counter())
@@ -44,11 +51,14 @@ def main() -> None:
         nonlocal state
         start = time.perf_counter()
         for _ in range(steps):
-            state, _ = program(state, orders, pixels)
+            if args.infer:
+                program(*inputs).block_until_ready()
+            else:
+                state, _ = program(state, orders, pixels)
         jax.block_until_ready(state)
         return 1000 * (time.perf_counter() - start) / steps
 
-    run(2)
+    run(1)
     print(f"step {min(run(STEPS) for _ in range(2)):.2f} ms")
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
