@@ -22,17 +22,26 @@ class Stopped(UserError):
 
 
 @contextmanager
-def joined(coordinator: str | None, hosts: int | None, host: int | None) -> Iterator[None]:
-    """With the hosts that are named or, if none are, with the other tasks of an `srun`."""
+def joined(
+    coordinator: str | None, hosts: int | None, host: int | None, *, stops_itself: bool
+) -> Iterator[None]:
+    """With the hosts that are named or, if none are, with the other tasks of an `srun`.
+
+    With `stops_itself`, JAX catches SIGTERM and leaves it to the training loop.
+    """
     if (hosts or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))) == 1 and not coordinator:
         yield
         return
+    jax.config.update("jax_enable_preemption_service", stops_itself)
+    # JAX would listen on every interface even then.
+    on_loopback = (coordinator or "").startswith(("127.", "localhost:"))
     try:
         jax.distributed.initialize(
             coordinator,
             hosts,
             host,
             cluster_detection_method="deactivate" if coordinator else "slurm",
+            coordinator_bind_address=coordinator if on_loopback else None,
             heartbeat_timeout_seconds=_SILENCE_SECONDS,
         )
     except (ValueError, IndexError, KeyError) as error:
@@ -44,7 +53,9 @@ def joined(coordinator: str | None, hosts: int | None, host: int | None) -> Iter
         yield
     except Stopped:
         raise
-    except BaseException as error:
+    except KeyboardInterrupt:
+        os._exit(130)
+    except Exception as error:
         expected = isinstance(error, UserError | OSError | jax.errors.JaxRuntimeError)
         cause = error if expected else traceback.format_exc()
         print(f"audd: error: on host {jax.process_index()}: {cause}", file=sys.stderr, flush=True)

@@ -21,16 +21,18 @@ def main() -> None:
     name = args.config or ("marl_small" if on_cpu else "marl_bp4d")
     one_task = benchmark_config(name, {"marl.tasks": 1, "precision": "float32"})
     print("Same loss:", in_new_process("marl_agreement.check_same_loss", config=flatten(one_task)))
-    config = benchmark_config(name, {"model.network": "regions"})
+    config = benchmark_config(name, {"model.network": "regions", "precision": "float32"})
     rows = {
-        "audd-jax": in_new_process("jax_side.train", config=flatten(config), seconds=args.seconds)
+        "audd-jax, float32": in_new_process(
+            "jax_side.train", config=flatten(config), seconds=args.seconds
+        )
     }
     for way, vectorised in {"a task at a time": False, "`vmap`": True}.items():
         job = {"config": config.to_dict(), "seconds": args.seconds, "vectorised": vectorised}
         rows[f"PyTorch, float32, {way}"] = in_new_process("torch_side.meta_step", **job)
     print(HEADER)
     for contender, row in rows.items():
-        print(f"| `{name}` meta-step | {contender} | {cells(row, rows['audd-jax'])} |")
+        print(f"| `{name}` meta-step | {contender} | {cells(row, rows['audd-jax, float32'])} |")
 
 
 if __name__ == "__main__":

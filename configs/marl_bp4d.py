@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
     config.optimiser.name = "adamw"
     config.optimiser.weight_decay = 0.0
     config.optimiser.schedule = "staircase"
-    # The paper's 0.006, in both stages, wrecks a pretrained trunk: see docs/marl.md.
+    # The paper's 0.006, in both stages, did not train the small trunk: see docs/marl.md.
     config.marl.outer_rate = 1e-4
     config.optimiser.learning_rate = 1e-4
     return config

@@ -1,12 +1,12 @@
 """Prepared datasets to batches of pixels, read ahead with Grain."""
 
-import os
 from typing import Any, TypeVar
 
 import cv2
 import grain
 import numpy as np
 
+from data_pipelines.cores import usable_cores
 from data_pipelines.faces.geometry import CROP_SIZE
 from data_pipelines.storage.dataset import PreparedDataset
 
@@ -52,7 +52,7 @@ def read_landmarks(dataset: PreparedDataset, rows: np.ndarray) -> np.ndarray:
 
 def loader_threads() -> int:
     """Decoding releases the GIL, so threads suffice; more than this only queue for it."""
-    return min(os.cpu_count() or 1, 4)
+    return min(usable_cores(), 4)
 
 
 def prefetch(batches: grain.MapDataset) -> Any:

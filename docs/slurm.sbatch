@@ -10,5 +10,6 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# One task for each GPU. A requeued or resubmitted job resumes, because its command is the same.
+# One task for each GPU. Five minutes before the time limit the run saves and stops: submit the
+# same command again to go on. A job that the scheduler preempts and requeues goes on by itself.
 srun --kill-on-bad-exit audd train "$@"

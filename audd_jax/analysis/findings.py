@@ -19,6 +19,7 @@ from audd_jax.evaluation.predictions import Predictions, predict
 from audd_jax.evaluation.scoring import read_faces
 from audd_jax.evaluation.splits import Frames
 from audd_jax.models.parameters import Params
+from audd_jax.workdir.checkpoints import Damaged
 from audd_jax.workdir.logs import Row, read_metrics
 from audd_jax.workdir.trained_model import TrainedModel, restore_model
 
@@ -154,7 +155,10 @@ def _drops(workdir: Path, model: TrainedModel, source: Features) -> Drops | Abse
     if isinstance(method, str):
         return method
     shape, count = model.detector.architecture, dropped_tokens.tokens_dropped(method)
-    discriminators = dropped_tokens.restore_discriminators(workdir, model.step, method)
+    try:
+        discriminators = dropped_tokens.restore_discriminators(workdir, model.step, method)
+    except Damaged:
+        return "The checkpoint's discriminators are damaged."
     rates = [
         dropped_tokens.drop_rates(discriminator, means, count, key=jax.random.key(site))
         for site, (discriminator, means) in enumerate(

@@ -19,7 +19,7 @@ def settings(runs: list[Findings]) -> Table:
     """What each run is, and every setting that differs and can change a result."""
     configs = [flatten(found.run.record.config) for found in runs]
     for config in configs:  # a page that is passed on should not show the user's folders
-        config["pretrained"] = Path(config["pretrained"]).name
+        config |= {key: Path(config[key]).name for key in ("pretrained", "init_from")}
     differing = [
         key
         for key in configs[0]

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out.exists() and any(args.out.iterdir()):
         raise UserError(f"{args.out} is not empty; choose another --out.")
     tensors = read_weights(args.weights)
-    backbone_for(tensors, args.weights)  # refuses weights that fit neither model
+    backbone_for(tensors, args.weights)  # refuses weights that fit no model
     write_converted(tensors, args.out)
     count = sum(tensor.size for tensor in tensors.values())
     print(f"Converted {count:,} values. Train with --config.pretrained={args.out}")

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from audd_jax.evaluation.table import format_comparison, format_result
 
     test_data = args.dataset, args.split, args.data_dir
-    with hosts.joined(args.coordinator, args.hosts, args.host):
+    with hosts.joined(args.coordinator, args.hosts, args.host, stops_itself=False):
         if args.against:
             text = format_comparison(compare(args.workdir, args.against, *test_data))
         else:

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from audd_jax.inference.coding import warn_if_collapsed
+    from audd_jax.evaluation.health import warn_if_collapsed
     from audd_jax.inference.export import export
     from audd_jax.startup import tune_process
 

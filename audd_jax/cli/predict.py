@@ -46,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
     if ignored:
         print(f"Not photos or videos, so ignored: {some_of(ignored)}.", file=sys.stderr)
 
-    from audd_jax.inference.coding import code_files, warn_if_collapsed
+    from audd_jax.evaluation.health import warn_if_collapsed
+    from audd_jax.inference.coding import code_files
     from audd_jax.inference.predictor import load
     from audd_jax.startup import tune_process
 

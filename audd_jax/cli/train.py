@@ -27,6 +27,6 @@ def run(args: argparse.Namespace) -> None:
 
     config = override(load_config(args.config), args.overrides)
     workdir = args.workdir or Path("runs", run_name(Path(args.config).stem, config))
-    with hosts.joined(args.coordinator, args.hosts, args.host):
+    with hosts.joined(args.coordinator, args.hosts, args.host, stops_itself=True):
         train(config, workdir)
     print(f"Evaluate with: audd eval --workdir={shlex.quote(str(workdir))}")

@@ -8,13 +8,12 @@ import numpy as np
 
 from audd_jax import hosts
 from audd_jax.evaluation import metrics
-from audd_jax.evaluation.health import collapse_warning
+from audd_jax.evaluation.health import collapse_by
 from audd_jax.evaluation.predictions import Predictions, predict, result_files
 from audd_jax.evaluation.protocol import default_split
 from audd_jax.evaluation.resampling import f1_interval
 from audd_jax.evaluation.splits import Frames, refuse_leak, select, stored_name
 from audd_jax.startup import tune_process
-from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.atomic import write_text
@@ -36,7 +35,6 @@ def evaluate(
     """By default on the target's test split, or the source's if the target has no labels."""
     tune_process()
     frames, split = held_out_frames(workdir, read_record(workdir), dataset_name, split, data_dir)
-    hosts.require_same(workdir.resolve(), frames.describe())
     model = restore_model(workdir)
     predictions = predict(model, frames, split)
     result = summarise(workdir, model, predictions)
@@ -53,7 +51,6 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
     subjects, counts = predictions.by_subject()
     pooled = counts.sum(axis=0)
     stored_split = stored_name(frames.dataset, predictions.split, config.fold)
-    history = [row for row in read_metrics(workdir) if row["step"] <= model.step]
     return {
         "format_version": FORMAT_VERSION,
         "dataset": frames.dataset.name,
@@ -77,7 +74,7 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
             subject: _with_mean("f1", names, scores)
             for subject, scores in zip(subjects, metrics.f1_where_defined(counts), strict=True)
         },
-        "collapse": collapse_warning(history, config.steps),
+        "collapse": collapse_by(workdir, model.step, config.steps),
         "fingerprint": predictions.fingerprint,
     }
 
@@ -106,6 +103,7 @@ def held_out_frames(
     if not len(frames):
         raise UserError(_nothing_to_score(dataset, split, config.aus))
     refuse_leak(frames, record.data, read_seen(workdir))
+    hosts.require_same(workdir.resolve(), frames.describe())
     return frames, split
 
 

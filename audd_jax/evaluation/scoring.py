@@ -1,6 +1,7 @@
 """AU probabilities for stored frames, on all devices."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -49,7 +50,8 @@ def probabilities(
     detector: Detector, params: Params, framed: Framed, landmarks: Landmarks | None = None
 ) -> Float[Array, "batch aus"]:
     inputs = central_view(detector, framed, landmarks)
-    return jax.nn.sigmoid(detector.bind({"params": params})(*inputs))
+    forward = detector.clone(numerics=replace(detector.numerics, for_gradients=False))
+    return jax.nn.sigmoid(forward.bind({"params": params})(*inputs))
 
 
 def read_faces(detector: Detector, frames: Frames) -> Crops:

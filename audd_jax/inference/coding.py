@@ -9,12 +9,9 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from audd_jax.evaluation.health import collapse_warning
 from audd_jax.inference.inputs import Input
 from audd_jax.inference.overlay import write_overlay
 from audd_jax.inference.predictor import Outcome, Predictor
-from audd_jax.workdir.logs import read_metrics
-from audd_jax.workdir.record import RUN_FILE, read_record
 from data_pipelines.errors import UserError
 from data_pipelines.spreadsheet import write_csv_parts
 
@@ -62,15 +59,6 @@ def code_files(
         f"Faces: {totals['faces']:,} ({totals['flagged']:,} profile or tiny)."
     )
     return list(failed)
-
-
-def warn_if_collapsed(model_name: str) -> None:
-    """Such a model fills a table with figures that mean nothing. Only a workdir can tell."""
-    workdir = Path(model_name).expanduser()
-    if not (workdir / RUN_FILE).is_file():
-        return
-    if warning := collapse_warning(read_metrics(workdir), read_record(workdir).config.steps):
-        print(f"audd: warning: {workdir}: {warning}", file=sys.stderr)
 
 
 def _explain(source: Input, error: Exception) -> str:

@@ -1,7 +1,6 @@
 """Inputs to numbered, aligned faces, on several threads: the face networks release the lock."""
 
 import itertools
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -11,6 +10,7 @@ from audd_jax.inference.following import Follower, Scene, stretches
 from audd_jax.inference.identities import Identities
 from audd_jax.inference.inputs import Frame, Input
 from audd_jax.inference.sightings import Observation, sight_given_crop
+from data_pipelines.cores import usable_cores
 from data_pipelines.faces.threads import Lender, started
 
 MOST_THREADS = 4  # each holds a stretch of frames in memory
@@ -22,7 +22,7 @@ Observed = Generator[tuple[Input, Iterator[Observation]], None, None]
 
 class Observer:
     def __init__(self, crop_side: int) -> None:
-        self._threads = min(os.cpu_count() or 1, MOST_THREADS)
+        self._threads = min(usable_cores(), MOST_THREADS)
         # One more than the threads: the calling thread needs one for the seams.
         self._follower = Lender(Follower(crop_side) for _ in range(self._threads + 1))
 

@@ -11,11 +11,10 @@ from data_pipelines.faces.alignment import (
     align,
     resize_given_crop,
 )
-from data_pipelines.faces.geometry import MESH_POINTS
+from data_pipelines.faces.geometry import NO_LANDMARKS
 
 PROFILE_DEGREES = 45
 TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
-_NO_LANDMARKS = np.full((MESH_POINTS, 2), np.nan, np.float32)
 
 
 class Sighting(NamedTuple):
@@ -23,7 +22,7 @@ class Sighting(NamedTuple):
     confidence: float
     yaw: float  # degrees, positive towards the picture's left
     crop: np.ndarray  # aligned, at the size that the model takes
-    landmarks: np.ndarray = _NO_LANDMARKS  # in the pixels of the crop before it was shrunk
+    landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
     def profile(self) -> bool:

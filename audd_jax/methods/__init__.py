@@ -20,14 +20,18 @@ from audd_jax.models.detector import Detector
 Builder = Callable[[ConfigDict, Detector], Method]
 
 
+def _given_or_epochs(config: ConfigDict, of_epochs: int) -> dict[str, int]:
+    return {"steps": config.steps or of_epochs}
+
+
 @dataclass(frozen=True)
 class Recipe:
     build: Builder
     adapts: bool = True  # reads the target's images, without their labels
     labels_from: str = "source"
     networks: tuple[str, ...] = (HYBRID,)  # those that it can train
-    # A run's length when `steps` is not set, given the steps that its epochs come to.
-    steps: Callable[[ConfigDict, int], int] = lambda config, of_epochs: of_epochs
+    # The keys that fix a run's length, given the steps that its epochs come to.
+    length: Callable[[ConfigDict, int], dict[str, int]] = _given_or_epochs
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> Method:
@@ -39,13 +43,16 @@ def _audd(**changes: Any) -> Builder:
 
 
 def _marl(config: ConfigDict, detector: Detector) -> Method:
-    two_stages = config.model.network == RELATIONS
-    first = min(config.marl.first_steps, config.steps // 2) if two_stages else config.steps
-    return Marl(detector, **config.marl.to_dict() | {"first_steps": first})
+    return Marl(detector, **config.marl)
 
 
-def _marl_steps(config: ConfigDict, of_epochs: int) -> int:
-    return config.marl.first_steps + of_epochs * (config.model.network == RELATIONS)
+def _marl_length(config: ConfigDict, of_epochs: int) -> dict[str, int]:
+    first = config.marl.first_steps
+    if config.model.network != RELATIONS:
+        return dict.fromkeys(("steps", "marl.first_steps"), config.steps or first)
+    if config.steps:
+        return {"marl.first_steps": max(min(first, config.steps // 2), 1)}
+    return {"steps": first + of_epochs}
 
 
 def _source_only_steps(config: ConfigDict) -> int:
@@ -66,7 +73,7 @@ RECIPES = {
     "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
     "dta": Recipe(lambda config, detector: Dta(detector, _ramp(config), **config.dta)),
     "target": Recipe(_supervised, adapts=False, labels_from="target", networks=NETWORKS),
-    "marl": Recipe(_marl, adapts=False, networks=(PLAIN, REGIONS, RELATIONS), steps=_marl_steps),
+    "marl": Recipe(_marl, adapts=False, networks=(PLAIN, REGIONS, RELATIONS), length=_marl_length),
 }
 
 

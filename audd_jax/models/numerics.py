@@ -15,6 +15,7 @@ class Numerics:
     operands: DTypeLike = jnp.float32
     results: DTypeLike = jnp.float32
     platform: str = "cpu"
+    for_gradients: bool = True  # otherwise they stay right, but the forward pass is favoured
 
     @property
     def precision(self) -> jax.lax.Precision | None:

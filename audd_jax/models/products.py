@@ -1,6 +1,5 @@
 """Matrix products, convolutions and attention, each in the form its hardware runs fastest."""
 
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -34,7 +33,8 @@ def convolve(
     if numerics.platform == "cpu":  # in float32: there, bf16 convolutions are no faster
         if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
             return convolve_3x3(x, kernel)
-        return convolve_patches(x, kernel, stride, padding, Numerics())
+        if numerics.for_gradients:
+            return convolve_patches(x, kernel, stride, padding, Numerics())
     return lax.conv_general_dilated(
         x.astype(numerics.results),
         kernel.astype(numerics.results),

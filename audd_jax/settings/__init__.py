@@ -1,1 +1,1 @@
-"""The config: its keys and defaults, how it is loaded, and what values it accepts."""
+"""The config: its keys and defaults, and how it is loaded."""

@@ -83,7 +83,7 @@ def _expand(document: dict[str, Any], overrides: Mapping[str, str], folder: Path
             if "pair" in point:
                 point |= _source_and_target(point.pop("pair"))
             origin, label = str(point.pop("config")), str(point.pop("name", ""))
-            point = {key: value for key, value in point.items() if key not in overrides}
+            point = {key: point[key] for key in point if not _overridden(key, label, overrides)}
             yield _run(Path(origin).stem, base(origin), point, label)
 
 
@@ -96,7 +96,16 @@ def _axes(grid: dict[str, Any], overrides: Mapping[str, str]) -> dict[str, list[
         axes["aus"] = [flat["aus"]]  # one set of AUs, not one run for each
     if empty := [key for key, values in axes.items() if not values]:
         raise UserError(f"{empty[0]} lists no values.")
-    return {key: values for key, values in axes.items() if key not in overrides}
+    return {
+        key: values
+        for key, values in axes.items()
+        if not _overridden(key, flat.get("name"), overrides)
+    }
+
+
+def _overridden(key: str, name: object, overrides: Mapping[str, str]) -> bool:
+    """A named row keeps its own settings: they are what the name means."""
+    return key in overrides and (key in _AXES or not name)
 
 
 def _source_and_target(pair: object) -> dict[str, str]:

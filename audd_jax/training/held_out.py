@@ -8,10 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array
+from scipy.special import expit
 from tqdm import tqdm
 
 from audd_jax.devices import AXIS
-from audd_jax.evaluation.metrics import always_present_f1, f1_scores
+from audd_jax.evaluation.metrics import always_present_f1, f1_scores, mean_over_aus
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.evaluation.scoring import central_view, score_frames
 from audd_jax.evaluation.splits import Frames
@@ -20,6 +21,7 @@ from audd_jax.methods.losses import AuLoss
 from audd_jax.models.detector import Detector
 from audd_jax.models.parameters import Params
 from audd_jax.training.feed import Feed
+from audd_jax.workdir.checkpoints import SCORE
 from audd_jax.workdir.logs import Row
 from audd_jax.workdir.trained_model import THRESHOLD
 from data_pipelines.batches import prefetch
@@ -31,17 +33,15 @@ def validate(detector: Detector, protocol: Protocol, state: State, most_frames: 
         predicted = score_frames(detector, model_params(state.params), frames)
         if not np.isfinite(predicted).all():
             raise UserError(f"The model's outputs are not finite at step {state.step}; stopped.")
-        return float(np.nanmean(f1_scores(frames.labels(protocol.aus), predicted >= THRESHOLD)))
+        return float(mean_over_aus(f1_scores(frames.labels(protocol.aus), predicted >= THRESHOLD)))
 
     # Without a validation split, training frames still reveal a collapse.
     watched = (protocol.validation or protocol.labelled).at_most(most_frames)
     row = {
         "validation_f1": mean_f1(watched),
-        "always_present_f1": float(np.nanmean(always_present_f1(watched.labels(protocol.aus)))),
+        "always_present_f1": float(mean_over_aus(always_present_f1(watched.labels(protocol.aus)))),
     }
-    return (
-        row if protocol.selection is None else row | {"selection_f1": mean_f1(protocol.selection)}
-    )
+    return row if protocol.selection is None else row | {SCORE: mean_f1(protocol.selection)}
 
 
 def try_on_validation(
@@ -62,7 +62,7 @@ def try_on_validation(
         shown = tqdm(stream, "validating", batches, leave=False, unit="batch", delay=2)
         results = [jax.device_get(program(params, pixels)) for pixels in shown]
     logits, labels = np.stack(results, axis=1).reshape(2, -1, len(feed.detector.aus))
-    return float(np.nanmean(f1_scores(labels, logits >= 0)))
+    return float(mean_over_aus(f1_scores(labels, expit(logits) >= THRESHOLD)))
 
 
 @cache

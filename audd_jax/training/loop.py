@@ -18,8 +18,9 @@ from audd_jax.training.meter import Meter
 from audd_jax.training.programs import Programs
 from audd_jax.training.stopping import stop_requests
 from audd_jax.training.trainer import Trainer, checkpoint_items
+from audd_jax.workdir.checkpoints import SCORE
 from audd_jax.workdir.logs import Logs, Row
-from audd_jax.workdir.saver import SCORE, Saver
+from audd_jax.workdir.saver import Saver
 from data_pipelines.batches import prefetch
 
 _SAMPLED_STEPS = 64  # searched for the programs that a run needs
@@ -51,6 +52,7 @@ def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, l
             row |= meter.summarise() | findings
             if due:
                 row |= validate(trainer.detector, protocol, state, config.validation_frames)
+                stopping = stopping or (jax.process_count() == 1 and should_stop(step))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
             if due and (warning := collapse_warning(logs.rows, config.steps)):
@@ -66,7 +68,7 @@ def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, l
 
 
 def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> Programs:
-    """All at once: they compile in parallel, and one that cannot run fails now, not in an hour."""
+    """All at once: they compile in parallel, and a step that cannot run fails now, not later."""
     print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
     sampled = np.linspace(int(state.step), len(batches) - 1, _SAMPLED_STEPS).astype(int).tolist()
     kinds = {jax.tree.structure(trainer.orders(step)): step for step in sampled}

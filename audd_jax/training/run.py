@@ -43,6 +43,7 @@ def plan_run(config: ConfigDict) -> PlannedRun:
     check_config(config)
     recipe = RECIPES[config.method]
     config = override(config, {"data_dir": Path(config.data_dir).expanduser()})
+    hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
     if hosts.is_first():
         draw_if_missing(Path(config.data_dir), [config.source, config.target])
     hosts.wait_for_all("data")
@@ -108,15 +109,16 @@ def _memory_advice(config: ConfigDict) -> Iterator[None]:
             raise
         share = config.batch_size // jax.device_count()
         more = [parts for parts in range(config.micro_batches + 1, share + 1) if share % parts == 0]
-        remedy = f"pass --config.micro_batches={more[0]}" if more else "choose a smaller model"
+        remedy = (
+            f"pass --config.micro_batches={more[0]}" if more else "choose fewer or smaller images"
+        )
         raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 
 
 def _resolved(config: ConfigDict, protocol: Protocol) -> ConfigDict:
     of_epochs = math.ceil(config.epochs * len(protocol.labelled) / config.batch_size)
-    steps = config.steps or RECIPES[config.method].steps(config, of_epochs)
-    data_dir = Path(config.data_dir).resolve()
-    return override(config, {"aus": protocol.aus, "steps": steps, "data_dir": data_dir})
+    resolved = {"aus": protocol.aus, "data_dir": Path(config.data_dir).resolve()}
+    return override(config, resolved | RECIPES[config.method].length(config, of_epochs))
 
 
 def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: int) -> str:

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import RECIPES
-from audd_jax.models.architecture import HYBRID, SITES, TRUNKS, VGG, Architecture
+from audd_jax.models.architecture import HYBRID, RELATIONS, SITES, TRUNKS, VGG, Architecture
 from audd_jax.models.au_centres import RULES
 from audd_jax.models.numerics import PRECISIONS
 from audd_jax.settings.loading import flatten
@@ -55,7 +55,8 @@ def check_config(config: ConfigDict) -> None:
         _refuse("aus", config.aus, "without repeats")
     _check_model(Architecture(**config.model), config.method)
     devices = jax.device_count()
-    if config.batch_size % (devices * config.micro_batches):
+    only_tasks = config.method == "marl" and config.model.network != RELATIONS
+    if config.batch_size % (devices * config.micro_batches) and not only_tasks:
         parts = f"{devices} device(s) times micro_batches={config.micro_batches}"
         _refuse("batch_size", config.batch_size, f"a multiple of {parts}")
 

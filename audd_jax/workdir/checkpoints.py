@@ -10,11 +10,13 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
+from audd_jax import hosts
 from audd_jax.devices import replicated
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, first_line
 
 FOLDER = "checkpoints"
 CHECKSUMS = "crc32c"  # in a checkpoint's custom metadata
+SCORE = "selection_f1"  # in its metrics, when the target's validation labels choose
 Items = dict[str, Any]
 
 
@@ -26,6 +28,13 @@ def saved_steps(workdir: Path) -> list[int]:
     """The newest first. A save in progress has another name until it is whole."""
     names = (entry.name for entry in (workdir / FOLDER).glob("*"))
     return sorted(map(int, filter(str.isdecimal, names)), reverse=True)
+
+
+def scored_steps(workdir: Path) -> list[int]:
+    """Those that carry a score, the best first."""
+    with ocp.training.Checkpointer((workdir / FOLDER).resolve()) as checkpointer:
+        saved: list[Any] = [each for each in checkpointer.checkpoints if each.metrics]
+    return [each.step for each in sorted(saved, key=lambda each: each.metrics[SCORE])][::-1]
 
 
 def checksums(items: Items) -> dict[str, int]:
@@ -49,8 +58,7 @@ def load(workdir: Path, step: int, shapes: Items) -> Items:
     except (MemoryError, jax.errors.JaxRuntimeError):
         raise
     except Exception as error:  # Orbax and TensorStore raise bare exceptions on damage
-        cause = str(error).partition("\n")[0][:200]
-        raise Damaged(f"{folder} cannot be read ({cause})") from error
+        raise Damaged(f"{folder} cannot be read ({first_line(error)})") from error
     for name, checksum in checksums(items).items():
         if saved.get(name, checksum) != checksum:
             raise Damaged(f"{folder} is damaged ({name} is not what was saved)")
@@ -67,6 +75,7 @@ def load_first_intact(workdir: Path, steps: Sequence[int], shapes: Items) -> tup
             continue
         for earlier in faults:
             print(f"WARNING: {earlier}. Using the one of step {step}.", file=sys.stderr)
+        hosts.require_same(step)
         return step, items
     if faults:
         raise UserError(f"{faults[0]}, and no other is intact. Restore it from a backup.")

@@ -23,7 +23,7 @@ from audd_jax.settings.loading import flatten, from_flat
 from audd_jax.workdir.record import RUN_FILE, Record
 from audd_jax.workdir.trained_model import TrainedModel, build_detector, restore_model
 from data_pipelines.aus import au_name
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, first_line
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
@@ -105,7 +105,7 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
         ValueError,
         safetensors.SafetensorError,
     ) as error:
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        cause = f"{type(error).__name__}: {first_line(error)}"
         raise UserError(
             f"{name} is damaged, or was not made by `audd export` ({cause}). Export it again."
         ) from error

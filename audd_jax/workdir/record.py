@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.settings.loading import flatten, from_flat
 from data_pipelines.atomic import atomic_path, write_text
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, first_line
 
 FORMAT_VERSION = 1
 CONFIG_FILE, RUN_FILE, SEEN_FILE, LOCK_FILE = "config.json", "run.json", "seen.npy", ".lock"
@@ -40,15 +40,19 @@ def read_record(workdir: Path) -> Record:
     if not (workdir / RUN_FILE).is_file():
         raise UserError(f"{workdir} is not a workdir: it has no {RUN_FILE}. Check the path.")
     run = _read_json(workdir / RUN_FILE)
+    if not isinstance(run, dict) or not isinstance(run.get("format_version"), int):
+        raise _damaged(workdir / RUN_FILE, "no format_version")
     if run["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{workdir} has format version {run['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade audd-jax."
         )
+    if missing := {"alignment", "data"} - run.keys():
+        raise _damaged(workdir / RUN_FILE, f"no {min(missing)}")
     try:
         config = from_flat(_read_json(workdir / CONFIG_FILE))
     except (KeyError, TypeError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise UserError(
             f"{workdir / CONFIG_FILE} was edited, or is from a later release: {cause}"
         ) from error
@@ -65,7 +69,10 @@ def write_record(workdir: Path, record: Record, seen: np.ndarray) -> None:
 
 
 def read_seen(workdir: Path) -> np.ndarray:
-    return np.load(workdir / SEEN_FILE, allow_pickle=False)
+    try:
+        return np.load(workdir / SEEN_FILE, allow_pickle=False)
+    except (EOFError, ValueError) as error:
+        raise _damaged(workdir / SEEN_FILE, first_line(error)) from error
 
 
 @contextmanager
@@ -115,4 +122,8 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it from a backup.") from error
+        raise _damaged(path, str(error)) from error
+
+
+def _damaged(path: Path, cause: str) -> UserError:
+    return UserError(f"{path} is damaged ({cause}). Restore it from a backup.")

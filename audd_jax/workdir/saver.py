@@ -11,11 +11,10 @@ from typing import Any
 from orbax.checkpoint import v1 as ocp
 
 from audd_jax import hosts
-from audd_jax.workdir.checkpoints import CHECKSUMS, FOLDER, Items, checksums, saved_steps
-from data_pipelines.errors import UserError
+from audd_jax.workdir.checkpoints import CHECKSUMS, FOLDER, SCORE, Items, checksums, saved_steps
+from data_pipelines.errors import UserError, first_line
 
 KEPT = 2
-SCORE = "selection_f1"
 
 
 class Saver:
@@ -72,7 +71,7 @@ class Saver:
         try:
             yield
         except Exception as error:  # TensorStore reports a full disk as a ValueError
-            cause = str(error).partition("\n")[0][:300]
+            cause = first_line(error)
             raise UserError(
                 f"Could not save in {self._folder} ({cause}). The checkpoints before are kept: "
                 "if the disk is full, make room, and the same command resumes."

@@ -9,10 +9,8 @@ from audd_jax.models.architecture import Architecture
 from audd_jax.models.detector import Detector, parameter_shapes
 from audd_jax.models.numerics import choose_numerics
 from audd_jax.models.parameters import Params
-from audd_jax.workdir.checkpoints import load_first_intact, saved_steps
-from audd_jax.workdir.logs import read_metrics
+from audd_jax.workdir.checkpoints import load_first_intact, saved_steps, scored_steps
 from audd_jax.workdir.record import Record, read_record
-from audd_jax.workdir.saver import SCORE
 
 THRESHOLD = 0.5
 
@@ -31,12 +29,14 @@ def build_detector(config: ConfigDict) -> Detector:
     return Detector(architecture, tuple(config.aus), choose_numerics(config.precision))
 
 
+def preferred_steps(workdir: Path, config: ConfigDict) -> list[int]:
+    """The checkpoint that the run chooses, then those to fall back to."""
+    steps = saved_steps(workdir)
+    return scored_steps(workdir) if steps and config.select_by != "last" else steps
+
+
 def restore_model(workdir: Path) -> TrainedModel:
     record = read_record(workdir)
-    detector = build_detector(record.config)
-    steps = saved_steps(workdir)
-    if record.config.select_by != "last":
-        scores = {row["step"]: row[SCORE] for row in read_metrics(workdir) if SCORE in row}
-        steps = sorted(filter(scores.__contains__, steps), key=lambda step: -scores[step])
+    detector, steps = build_detector(record.config), preferred_steps(workdir, record.config)
     step, items = load_first_intact(workdir, steps, {"params": parameter_shapes(detector)})
     return TrainedModel(record, detector, items["params"], (THRESHOLD,) * len(detector.aus), step)

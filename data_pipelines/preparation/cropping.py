@@ -16,13 +16,12 @@ import numpy as np
 
 from data_pipelines.faces.alignment import align, resize_given_crop
 from data_pipelines.faces.finder import FaceFinder
-from data_pipelines.faces.geometry import MESH_POINTS
+from data_pipelines.faces.geometry import NO_LANDMARKS
 from data_pipelines.faces.threads import Lender, started
 from data_pipelines.media.errors import TooLarge, Unreadable
 from data_pipelines.preparation.pictures import Loader
 
 JPEG_QUALITY = 92
-NO_LANDMARKS = np.full((MESH_POINTS, 2), np.nan, np.float32)
 
 
 class Reason(enum.IntEnum):

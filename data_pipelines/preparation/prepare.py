@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import os
 import re
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from data_pipelines.aus import au_name
+from data_pipelines.cores import usable_cores
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 from data_pipelines.importers.listing import Listing, some_of
@@ -52,15 +52,10 @@ def prepare(
         if not _already_done(data_dir / name, fingerprint, overwrite):
             workspace = open_workspace(data_dir, name, fingerprint)
             plan = shards.plan_shards(listing)
-            outcomes = _write_shards(workspace, plan, listing, aligned, workers or _usable_cores())
+            outcomes = _write_shards(workspace, plan, listing, aligned, workers or usable_cores())
             _describe(workspace, plan, listing, outcomes, alignment)
             workspace.publish(data_dir / name)
     return open_dataset(data_dir, name)
-
-
-def _usable_cores() -> int:
-    # A cluster job may use fewer cores than its machine has.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _fingerprint(listing: Listing, alignment: str) -> str:

@@ -73,8 +73,12 @@ def read_index(folder: Path) -> Index:
                 arrays["places"],
                 _from_arrays("left_out", LEFT_OUT_COLUMNS, arrays),
             )
+    except PermissionError:
+        raise
     except (
-        FileNotFoundError,
+        AttributeError,
+        OSError,
+        RuntimeError,
         EOFError,
         KeyError,
         TypeError,

@@ -27,20 +27,21 @@ def largest_file(folder):
     return max(filter(os.path.isfile, folder.rglob("*")), key=os.path.getsize)
 
 
-def test_a_flipped_bit_in_a_shard_names_file_and_record(quick, data_dir, tmp_path):
+@pytest.mark.parametrize("damage", [flip_a_bit, lambda path: os.truncate(path, 20_000)])
+def test_a_damaged_shard_names_file_and_record(quick, data_dir, tmp_path, damage):
     shard = largest_file(shutil.copytree(data_dir, tmp_path / "data") / "left")
-    flip_a_bit(shard)
+    damage(shard)
     changes = {"data_dir": tmp_path / "data", "steps": 100, "checkpoint_every": 100}
-    assert (
-        f"{shard}: the record of row" in processes.train(tmp_path / "run", quick | changes).fails()
-    )
+    line = processes.train(tmp_path / "run", quick | changes).fails()
+    assert re.search(rf"{re.escape(str(shard))}: .*the record of row \d+, at byte", line)
 
 
-def test_a_damaged_newest_checkpoint_falls_back_and_says_so(tiny_run, settings, tmp_path):
-    workdir = cut_back(tiny_run, tmp_path, 10)
+def test_a_damaged_newest_checkpoint_falls_back_and_says_so(quick, tmp_path):
+    train(tiny_config(**quick), workdir := tmp_path)
+    undamaged = parameters(workdir)
     flip_a_bit(largest_file(workdir / "checkpoints" / "10" / "training"))
-    assert "Using the one of step 8." in processes.train(workdir, settings).succeeds()
-    np.testing.assert_array_equal(parameters(workdir), parameters(tiny_run))
+    assert "Using the one of step 8." in processes.train(workdir, quick).succeeds()
+    np.testing.assert_array_equal(parameters(workdir), undamaged)
     assert any(workdir.glob("damaged-*/10"))
 
 

@@ -137,6 +137,21 @@ def test_a_shard_that_was_cut_off_names_the_first_lost_record(dataset, data_dir)
         open_dataset(data_dir, "set")
 
 
+def test_a_flipped_bit_in_the_index_is_harmless_or_named(dataset, data_dir):
+    path = dataset.folder / "index.npz"
+    whole = path.read_bytes()
+    for place in range(0, len(whole), 13):
+        path.write_bytes(
+            whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]
+        )
+        try:
+            opened = open_dataset(data_dir, "set")
+        except UserError as error:
+            assert "index.npz" in str(error)
+        else:
+            assert opened.frames.equals(dataset.frames) and (opened.labels == dataset.labels).all()
+
+
 def test_a_later_format_is_refused(dataset, data_dir):
     path = dataset.folder / "audd.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))

@@ -14,11 +14,14 @@ from audd_jax.methods.losses import AuLoss, rarity_weights
 from audd_jax.models.detector import initialise
 from audd_jax.models.layers import FROZEN_STATISTICS
 from audd_jax.models.numerics import Numerics
+from audd_jax.settings.loading import load_config, override
+from audd_jax.training import feed, run
+from audd_jax.training.run import plan_run
 from audd_jax.training.trainer import Trainer
 from audd_jax.workdir.trained_model import build_detector
 from data_pipelines.sampling import subject_tasks
 from tests import needs
-from tests.tiny import tiny_marl
+from tests.tiny import tiny_config, tiny_marl
 
 
 @jax.enable_x64(True)
@@ -114,3 +117,40 @@ def test_the_first_stage_ends_with_the_parameters_that_tested_best():
         state, row = trainer.method.review(state, step, lambda *_, f1=f1: f1)
         assert row == ({"meta_test_f1": f1} if step <= 4 else {})
         jax.tree.map(np.testing.assert_array_equal, state.params, seen[2 if step == 4 else step])
+
+
+def test_padding_keeps_each_task_whole_and_its_extra_ones_unlabelled(rig, monkeypatch):
+    monkeypatch.setattr(feed, "read_pixels", lambda dataset, rows, side: rows)
+    record, protocol = plan_run(tiny_marl(data_dir=rig))
+    trainer = Trainer(record.config)
+    batch = jax.device_get(trainer.feed(protocol).batches(trainer.method.plan, 1)[0])
+    rows, labels = batch["labelled"].reshape(8, 4), batch["labels"].reshape(8, -1)
+    subjects = protocol.labelled.dataset.frames["subject"].to_numpy()[rows[:5]]
+    assert len(set(rows[:5].ravel())) == 20 and (subjects == subjects[:, :1]).all()
+    assert (labels[:5] >= 0).all() and (labels[5:] == -1).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "first", "total"),
+    [({}, 120, 136), ({"steps": 50}, 25, 50), ({"model.network": "regions"}, 120, 120)],
+)
+def test_the_stages_lengths(rig, changes, first, total):
+    config = override(load_config("marl_small"), {"data_dir": rig, "source": "lab"} | changes)
+    config = plan_run(config).record.config  # 3 epochs of 84 frames are 16 steps
+    assert (config.marl.first_steps, config.steps) == (first, total)
+
+
+def test_the_papers_schedule():
+    trainer = Trainer(override(load_config("marl_disfa"), {"steps": 10_300}))
+    rates = [trainer.orders(step).learning_rate for step in (0, 9_999, 10_019, 10_021, 10_041)]
+    np.testing.assert_allclose(rates, 1e-4 * np.array([1, 1, 1, 0.3, 0.09]), rtol=1e-6)
+
+
+def test_any_method_can_take_the_weighted_and_dice_losses(data_dir, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(run, "run_loop", lambda *given: seen.extend(given))
+    run.train(tiny_config(data_dir=data_dir, **{"loss.weighted": True, "loss.dice": 1.5}), tmp_path)
+    trainer, protocol, *_ = seen
+    inverse = 1 / protocol.labelled.labels(protocol.aus).mean(axis=0)
+    np.testing.assert_allclose(trainer.loss.weights, inverse / inverse.mean())
+    assert trainer.loss.dice == 1.5

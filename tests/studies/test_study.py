@@ -131,3 +131,15 @@ def test_names_stay_text(tmp_path):
 def test_mistakes_name_the_file_and_the_cause(tmp_path, text, expected):
     with pytest.raises(UserError, match=f"mine.toml: .*{expected}"):
         load_study(study_file(tmp_path, text), {})
+
+
+def test_marls_studies_name_their_rows_and_show_the_papers_means(tmp_path):
+    ablation = load_study("marl_ablation", {"pretrained": "vgg.safetensors", "seed": "0"})
+    assert len(distinct_runs(ablation)) == 21
+    weights = {run.label: run.config.pretrained for run in ablation.runs}
+    assert (weights["baseline"], weights["PT"]) == ("", "vgg.safetensors")
+    study = load_study("marl_tables", {})
+    pretend_finished(study, tmp_path, ["AU01"], lambda config: 10.0 * config.fold)
+    tables = summarise(study, tmp_path, left_out=[])
+    means = [[(line.label, line.f1["mean"]) for line in table.lines] for table in tables]
+    assert means == [[("marl", 20), ("marl (paper)", theirs)] for theirs in (63.4, 60.1)]

@@ -19,7 +19,7 @@ from audd_jax.training.trainer import Trainer
 from benchmarks.workload import orders_for, random_pixels
 from data_pipelines.storage.dataset import open_dataset
 from tests import needs
-from tests.tiny import tiny_config
+from tests.tiny import tiny_config, tiny_marl
 
 
 def test_only_the_drawn_discriminators_move_and_statistics_stay_frozen():
@@ -71,6 +71,16 @@ def test_the_gpu_step_can_be_differentiated_through_cudnn_attention(method, monk
     orders = orders_for(trainer, 0, 0) if method == "audd" else trainer.orders(0)
     inputs = trainer.initial_state(None), orders, divide(random_pixels(trainer.config))
     assert "dot_product_attention_bwd" in str(jax.make_jaxpr(trainer.step)(*inputs))
+
+
+def test_marls_gpu_step_can_be_built_on_vgg_in_micro_batches(monkeypatch):
+    on_gpu = Numerics(jax.numpy.bfloat16, jax.numpy.bfloat16, "gpu")
+    monkeypatch.setattr("audd_jax.workdir.trained_model.choose_numerics", lambda _: on_gpu)
+    settings = {"model.trunk": "vgg19", "marl.tasks": 8, "micro_batches": 2}
+    trainer = Trainer(tiny_marl(aus="1,2", **settings))
+    inputs = trainer.initial_state(None), trainer.orders(0), divide(random_pixels(trainer.config))
+    state, _ = jax.eval_shape(trainer.step, *inputs)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(state.params)} == {"float32"}
 
 
 def test_the_nine_pairs_of_sites_are_equally_likely():
