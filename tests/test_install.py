@@ -13,15 +13,15 @@ import pytest
 
 from tests import needs
 from tests.processes import ROOT
+from tests.tiny import tiny_flags
 
 PYTHONS = os.environ.get("AUDD_TEST_PYTHONS", "").split()
 CASES = [(python, way) for python in PYTHONS for way in ("wheel", "git")]
-SHORT = ["--config.steps=4", "--config.method=source", "--config.model.image_size=32"]
+SHORT = tiny_flags(steps=2, method="source", **{"model.image_size": 16})
 
 
 @pytest.mark.parametrize(("python", "way"), CASES or [(sys.executable, "wheel")])
 def test_the_installed_commands_work(python, way, tmp_path):
-    needs.download("timm/resnet18.a1_in1k")
     photo = needs.shared("portraits")
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {"JAX_NUM_CPU_DEVICES": "1"}

@@ -29,7 +29,8 @@ TINY = {
 }
 TINY_MARL = TINY | {
     "source": "lab",
-    "model.stage_depths": "1,1",
+    "model.stage_depths": "1",
+    "model.image_size": 32,
     "steps": 8,
     "checkpoint_every": 2,
     "marl.first_steps": 4,

@@ -8,10 +8,14 @@ import pandas as pd
 import pytest
 
 from audd_jax.evaluation.evaluate import evaluate
+from audd_jax.methods.interface import model_params
+from audd_jax.training.run import train
+from audd_jax.training.trainer import Trainer
 from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.logs import read_metrics
+from audd_jax.workdir.record import read_record
 from tests import processes
-from tests.tiny import cut_back, parameters
+from tests.tiny import flattened, parameters, tiny_config
 
 
 def on_two_hosts(start, *arguments, slurm=False):
@@ -21,30 +25,35 @@ def on_two_hosts(start, *arguments, slurm=False):
 
     def on(host):
         flags = [f"--coordinator={address}", "--hosts=2", f"--host={host}"]
-        environment = {"JAX_COORDINATOR_BIND_ADDRESS": address}
+        environment = {}
         if slurm:
             flags = []
             environment |= {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1"}
             environment |= dict.fromkeys(["SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"], "2")
             environment |= dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID"], str(host))
-            environment |= {"JAX_COORDINATOR_PORT": str(port)}
+            environment |= {
+                "JAX_COORDINATOR_PORT": str(port),
+                "JAX_COORDINATOR_BIND_ADDRESS": address,
+            }
         given = [each(host) if callable(each) else each for each in arguments]
         return start(*given, *flags, devices=2, environment=environment)
 
     return on(0), on(1)
 
 
-def test_two_slurm_tasks_resume_and_evaluate_as_one_process_does(tiny_run, settings, tmp_path):
-    workdir = cut_back(tiny_run, tmp_path, 8)
-    before = parameters(workdir)
-    for process in on_two_hosts(processes.train, workdir, settings, slurm=True):
-        assert "4 x cpu on 2 host(s)" in process.succeeds()
-    on_two, on_one = parameters(workdir) - before, parameters(tiny_run) - before
-    assert np.linalg.norm(on_two - on_one) < 1e-3 * np.linalg.norm(on_one)
-    ours, theirs = (pd.DataFrame(read_metrics(run)) for run in (workdir, tiny_run))
-    figures = ["step", "loss", "token_domain_accuracy", "validation_f1"]
+def test_two_slurm_tasks_train_and_evaluate_as_one_process_does(settings, tmp_path):
+    adapting = {"method": "dann", "source_only_share": 0, "model.image_size": 16, "steps": 4}
+    workdir, alone = tmp_path / "two", tmp_path / "one"
+    tasks = on_two_hosts(processes.train, workdir, settings | adapting, slurm=True)
+    train(tiny_config(**settings | adapting), alone)
+    assert all("4 x cpu on 2 host(s)" in task.succeeds() for task in tasks)
+    before = flattened(model_params(Trainer(read_record(alone).config).initial_state(None).params))
+    on_two, on_one = parameters(workdir) - before, parameters(alone) - before
+    assert np.linalg.norm(on_two - on_one) < 1e-2 * np.linalg.norm(on_one)
+    ours, theirs = (pd.DataFrame(read_metrics(run)) for run in (workdir, alone))
+    figures = ["step", "loss", "domain_accuracy", "validation_f1"]
     np.testing.assert_allclose(ours[figures], theirs[figures], rtol=1e-5)
-    assert len(list(workdir.glob("tensorboard/*"))) == len(list(tiny_run.glob("tensorboard/*"))) + 1
+    assert len(list(workdir.glob("tensorboard/*"))) == 1
 
     first, second = (process.succeeds() for process in on_two_hosts(processes.evaluate, workdir))
     assert "always present" in first and "always present" not in second

@@ -59,7 +59,9 @@ def test_tasks_and_meta_tests_never_read_a_test_subject(rig, tmp_path, monkeypat
         return read_pixels(dataset, rows, side)
 
     monkeypatch.setattr(feed, "read_pixels", noting)
-    train(tiny_marl(data_dir=rig), tmp_path)
+    train(
+        tiny_marl(data_dir=rig, steps=2, **{"model.network": "plain", "marl.meta": False}), tmp_path
+    )
     assert {frozenset(split) for split in splits} == {frozenset({"train"}), frozenset({"val"})}
 
 

@@ -64,7 +64,7 @@ def test_the_meta_loss_and_all_its_gradients_equal_pytorchs(monkeypatch):
     from benchmarks.marl_agreement import both_sides
 
     ours, theirs = both_sides(
-        tiny_marl(aus="1,12,24", **{"marl.inner_rate": 0.1, "model.image_size": 32})
+        tiny_marl(aus="1,12,24", **{"marl.inner_rate": 0.1, "model.stage_depths": "1,1"})
     )
     assert ours[0] == pytest.approx(theirs[0], rel=1e-5)
     for (path, mine), reference in zip(
