@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/audd report runs/demo --out runs/demo/report.html
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -45,8 +45,8 @@ def random_pixels(config: ConfigDict, seed: int = 0) -> dict[str, np.ndarray]:
 
 
 def orders_for(trainer: Trainer, channel_site: int, token_site: int) -> Orders:
-    """The first step's, with these sites if the method draws any."""
+    """The first step's, with these sites if the method is AUDD."""
     orders = trainer.orders(0)
-    if not isinstance(orders.plan, Sites):
+    if trainer.config.method != "audd":
         return orders
     return orders.replace(plan=Sites(True, np.int32(channel_site), token_site))

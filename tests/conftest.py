@@ -9,6 +9,15 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is most of the time
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Or each of the many processes that tests start would compile JAX's source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Started first, so that no worker is left with one of them at the end.
+LONGEST = ("test_install", "test_runs", "test_paper_configs", "test_hosts", "test_faults")
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(LONGEST)))
 
 
 @pytest.fixture(autouse=True)

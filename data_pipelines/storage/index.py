@@ -23,6 +23,7 @@ PREPARE_AGAIN = "copy the dataset again, or repeat its `audd prepare` command wi
 
 FRAME_COLUMNS = ("subject", "sequence", "split", "frame", "digest")
 LEFT_OUT_COLUMNS = ("subject", "sequence", "frame", "split", "reason", "path")
+_NUMBERS = ("frame", "digest")  # the other columns are text
 # `offset` is in the shard; the two starts are in the record.
 PLACE_COLUMNS = ("shard", "offset", "length", "jpeg_start", "jpeg_length", "landmarks_start")
 
@@ -108,7 +109,9 @@ def _from_arrays(name: str, columns: tuple[str, ...], arrays: np.lib.npyio.NpzFi
     table = {}
     for column in columns:
         table[column] = arrays[f"{name}.{column}"]
-        if (texts := f"{name}.{column}.texts") in arrays:
+        texts = f"{name}.{column}.texts"
+        # By the column's name too, or damage to an array's name would leave codes for names.
+        if texts in arrays or (column not in _NUMBERS and len(table[column])):
             table[column] = pd.Index(json.loads(arrays[texts].item()), dtype=str).take(
                 table[column]
             )

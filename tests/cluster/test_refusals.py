@@ -41,7 +41,7 @@ def test_a_busy_workdir_and_one_from_the_future(refusal, tiny_run, tmp_path):
 
 def test_an_empty_split_and_no_shared_au(refusal, data_dir, manifests, tmp_path):
     def spoil(table):
-        table.drop(table.index[table["split"] != "test"], inplace=True)
+        table["split"] = "test"
         table.columns = [name.replace("AU0", "AU2").replace("AU1", "AU3") for name in table]
 
     shutil.copytree(data_dir / "left", tmp_path / "left")
@@ -52,5 +52,9 @@ def test_an_empty_split_and_no_shared_au(refusal, data_dir, manifests, tmp_path)
 
 def test_a_gpu_machine_where_jax_sees_only_the_cpu(refusal, tmp_path):
     (tmp_path / "nvidia-smi").touch(0o755)
-    machine = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "JAX_PLATFORMS": "cpu,"}
+    machine = {
+        "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+        "JAX_PLATFORMS": "",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
     assert "JAX sees only the CPU" in refusal({"model.image_size": 224}, machine)

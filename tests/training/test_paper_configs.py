@@ -1,10 +1,11 @@
 """The paper's configs and studies, end to end on miniatures of its datasets."""
 
+import json
+
 import pandas as pd
 import pytest
 
 from audd_jax.cli.main import main
-from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.settings.defaults import defaults
 from audd_jax.settings.loading import SHIPPED, flatten, load_config
 from audd_jax.studies.grid import load_study
@@ -39,7 +40,7 @@ def test_all_eight_train_a_step_and_evaluate(flags, tmp_path):
     assert main(["study", str(tmp_path / "eight.toml"), "--out", str(tmp_path), *flags]) == 0
     rows = pd.read_csv(tmp_path / "tables" / "eight.csv").query("au == 'mean'")
     assert (rows["method"] == "audd").sum() == (rows["method"] == "audd (paper)").sum() == 8
-    results = [evaluate(workdir) for workdir in (tmp_path / "runs").iterdir()]
+    results = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/eval/*.json")]
     assert {result["stored_split"] for result in results} == {"part1", "test"}
     assert any(result["unscored_frames"] for result in results)
 
