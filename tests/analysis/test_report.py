@@ -26,7 +26,8 @@ FIGURES = {
     "discrepancy",
     "probe",
     "tsne",
-    "tsne-domains", "tsne-subjects",
+    "tsne-domains",
+    "tsne-subjects",
     "grad-cam",
     "grad-cam-combined",
     "dropped",
@@ -155,7 +156,7 @@ def test_no_faces_with_figure_files_over_an_earlier_report(
     assert "holds pictures of faces" not in page
     assert "The run has one dataset" in section(page, "probe")
     assert "<table>" in section(page, "errors")
-    drawn = {"tsne-subjects", key for key in FIGURES if drawings(section(page, key))}
+    drawn = {key for key in FIGURES if drawings(section(page, key))}
     assert drawn == {"training", "tsne", "grad-cam", "grad-cam-combined"}
     assert len(list((tmp_path / "figures").iterdir())) == 2 * len(drawn)
     for key in drawn:

@@ -35,18 +35,18 @@ def test_the_eight_configs_differ_from_the_papers_settings_only_in_their_data():
 
 
 def test_all_eight_train_a_step_and_evaluate(flags, tmp_path):
-    grid = f"[[grid]]\nconfig = {CONFIGS}"
+    grid = f"[[grid]]\nconfig = {CONFIGS}\nmethod = 'source'"
     (tmp_path / "eight.toml").write_text(grid)
     assert main(["study", str(tmp_path / "eight.toml"), "--out", str(tmp_path), *flags]) == 0
     rows = pd.read_csv(tmp_path / "tables" / "eight.csv").query("au == 'mean'")
-    assert (rows["method"] == "audd").sum() == (rows["method"] == "audd (paper)").sum() == 8
+    assert (rows["method"] == "source").sum() == (rows["method"] == "source (paper)").sum() == 8
     results = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/eval/*.json")]
     assert {result["stored_split"] for result in results} == {"part1", "test"}
     assert any(result["unscored_frames"] for result in results)
 
 
 def test_the_other_methods_of_the_tables_train_and_evaluate(flags, tmp_path):
-    methods = ["dann", "mcd", "dta", "cd_unit", "target"]
+    methods = ["dann", "mcd", "dta", "audd", "target"]
     grid = f'[[grid]]\nconfig = "disfa_to_bp4d"\nmethod = {methods}'
     (tmp_path / "others.toml").write_text(grid)
     assert main(["study", str(tmp_path / "others.toml"), "--out", str(tmp_path), *flags]) == 0

@@ -108,7 +108,7 @@ def test_a_resume_that_would_change_the_result_is_refused(tiny_run, data_dir, ma
 
 
 def test_a_collapse_is_announced_by_training_and_by_evaluation(data_dir, tmp_path, capsys):
-    wrecking = {"optimiser.learning_rate": 0.3}
+    wrecking = {"optimiser.learning_rate": 0.3, "method": "source"}
     train(tiny_config(data_dir=data_dir, **wrecking), tmp_path)
     assert "WARNING: Training collapsed" in capsys.readouterr().err
     assert "collapsed" in evaluate(tmp_path)["collapse"]
