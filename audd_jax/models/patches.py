@@ -16,7 +16,6 @@ def convolve_patches(
     kernel: Float[Array, "size size inputs outputs"],
     stride: int,
     padding: tuple[int, int],
-    numerics: Numerics,
 ) -> Float[Array, "batch down across outputs"]:
     size, outputs = len(kernel), kernel.shape[-1]
     patches = jnp.pad(x, ((0, 0), padding, padding, (0, 0)))
@@ -25,8 +24,7 @@ def convolve_patches(
         taps = [
             jax.lax.slice_in_dim(patches, tap, tap + reach, stride, axis) for tap in range(size)
         ]
-        patches = jnp.concatenate(taps, axis=-1)
-        if numerics.platform == "cpu":  # merged, the two passes would work out each place afresh
-            patches = jax.lax.optimization_barrier(patches)
+        # Merged into one, the two passes would work out every element's place afresh.
+        patches = jax.lax.optimization_barrier(jnp.concatenate(taps, axis=-1))
     rows = patches.reshape(-1, patches.shape[-1])
-    return product(rows, kernel.reshape(-1, outputs), numerics).reshape(*patches.shape[:-1], -1)
+    return product(rows, kernel.reshape(-1, outputs), Numerics()).reshape(*patches.shape[:-1], -1)

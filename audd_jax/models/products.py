@@ -34,7 +34,7 @@ def convolve(
         if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
             return convolve_3x3(x, kernel)
         if numerics.for_gradients:
-            return convolve_patches(x, kernel, stride, padding, Numerics())
+            return convolve_patches(x, kernel, stride, padding)
     return lax.conv_general_dilated(
         x.astype(numerics.results),
         kernel.astype(numerics.results),

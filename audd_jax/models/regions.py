@@ -1,5 +1,7 @@
 """MARL's networks: an embedding for each AU from its two regions, and the classifier on those."""
 
+import itertools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,6 @@ from audd_jax.models.au_centres import Centres
 from audd_jax.models.layers import Dense
 from audd_jax.models.numerics import Numerics
 from audd_jax.models.parameters import parameter
-from audd_jax.models.patches import convolve_patches
 from audd_jax.models.products import Maps, matmul
 from audd_jax.models.transformer import Block
 from audd_jax.models.trunk import Trunk
@@ -39,6 +40,15 @@ def crop_regions(maps: Maps, centres: Centres, shape: Architecture, numerics: Nu
     return regions.reshape(batch, -1, side, side, channels)
 
 
+def _narrowing_convolution(x: Maps, filters: Array, numerics: Numerics) -> Maps:
+    """3x3 and padded. The nine taps are shifted after the product, where they are narrower."""
+    batch, side, _, channels = x.shape
+    taps = matmul(x, filters.transpose(2, 0, 1, 3).reshape(channels, -1), numerics)
+    taps = jnp.pad(taps.reshape(batch, side, side, 9, -1), [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)])
+    offsets = enumerate(itertools.product(range(3), range(3)))
+    return sum(taps[:, i : i + side, j : j + side, tap] for tap, (i, j) in offsets)
+
+
 class Branches(nn.Module):
     """For each region, its own 3x3 convolution and dense layer."""
 
@@ -51,7 +61,7 @@ class Branches(nn.Module):
         narrow = max(channels // _NARROWING, 1)
 
         def branch(x: Maps, filters: Array, shift: Array, kernel: Array, bias: Array) -> Array:
-            x = convolve_patches(x, filters, 1, (1, 1), self.numerics).reshape(batch, -1, narrow)
+            x = _narrowing_convolution(x, filters, self.numerics).reshape(batch, -1, narrow)
             x = nn.relu(x + shift[None, None]).reshape(batch, -1)
             return nn.relu(matmul(x, kernel, self.numerics) + bias[None])
 

@@ -44,7 +44,11 @@ def build_step(
         unlabelled = _faces(detector, pixels["unlabelled"], key=keys[1]) if plan.adapting else None
         # Tasks that only fill the devices add nothing to a sum, and must not count in its mean.
         gain = len(labels) * jax.lax.axis_size(AXIS) / plan.tasks.images if plan.tasks else 1
-        descend = partial(_descend, optimiser, orders.learning_rate, micro_batches, gain)
+        parts = micro_batches
+        if plan.tasks and plan.tasks.by_subject and detector.numerics.platform == "cpu":
+            # XLA:CPU runs separate tasks on separate cores, and a vectorised product on about one.
+            parts = len(labels) // plan.tasks.size
+        descend = partial(_descend, optimiser, orders.learning_rate, parts, gain)
         batch = Batch(labelled, labels, unlabelled, loss)
         state, metrics = method.update(state, batch, plan, descend)
         return state.replace(step=state.step + 1), metrics

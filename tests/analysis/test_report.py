@@ -157,7 +157,7 @@ def test_no_faces_with_figure_files_over_an_earlier_report(
     assert "The run has one dataset" in section(page, "probe")
     assert "<table>" in section(page, "errors")
     drawn = {key for key in FIGURES if drawings(section(page, key))}
-    assert drawn == {"training", "tsne", "grad-cam", "grad-cam-combined"}
+    assert drawn == {"training", "tsne", "tsne-subjects", "grad-cam", "grad-cam-combined"}
     assert len(list((tmp_path / "figures").iterdir())) == 2 * len(drawn)
     for key in drawn:
         assert (tmp_path / "figures" / f"{key}.pdf").read_bytes().startswith(b"%PDF")
