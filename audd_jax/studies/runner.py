@@ -5,6 +5,8 @@ import sys
 import traceback
 from pathlib import Path
 
+import jax
+
 from audd_jax.evaluation.evaluate import evaluate, held_out_frames
 from audd_jax.hosts import Stopped
 from audd_jax.startup import tune_process
@@ -76,6 +78,8 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
             expected = isinstance(error, UserError | OSError)
             print(f"audd: error: {error if expected else traceback.format_exc()}", file=sys.stderr)
             failed.append(run)
+        # JAX keeps every run's programs mapped, until Linux refuses another and the process dies.
+        jax.clear_caches()
     return failed
 
 

@@ -1,6 +1,8 @@
+import gc
 import json
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +145,15 @@ def test_marls_studies_name_their_rows_and_show_the_papers_means(tmp_path):
     tables = summarise(study, tmp_path, left_out=[])
     means = [[(line.label, line.f1["mean"]) for line in table.lines] for table in tables]
     assert means == [[("marl", 20), ("marl (paper)", theirs)] for theirs in (63.4, 60.1)]
+
+
+def test_a_finished_run_leaves_no_compiled_program_behind(data_dir, tmp_path):
+    grid = '[[grid]]\nconfig = "small"\nsource = "left"\nmethod = "source"'
+    least = {"model.network": "plain", "model.stage_depths": 1, "model.image_size": 16, "steps": 1}
+    flags = tiny_flags(data_dir=data_dir, **least)
+    jax.clear_caches()
+    gc.collect()
+    before = len(jax.devices()[0].client.live_executables())
+    assert main(["study", study_file(tmp_path, grid), "--out", str(tmp_path), *flags]) == 0
+    gc.collect()
+    assert len(jax.devices()[0].client.live_executables()) <= before
