@@ -1,6 +1,7 @@
 """MARL's networks: an embedding for each AU from its two regions, and the classifier on those."""
 
 import itertools
+from functools import reduce
 
 import flax.linen as nn
 import jax
@@ -46,7 +47,7 @@ def _narrowing_convolution(x: Maps, filters: Array, numerics: Numerics) -> Maps:
     taps = matmul(x, filters.transpose(2, 0, 1, 3).reshape(channels, -1), numerics)
     taps = jnp.pad(taps.reshape(batch, side, side, 9, -1), [(0, 0), (1, 1), (1, 1), (0, 0), (0, 0)])
     offsets = enumerate(itertools.product(range(3), range(3)))
-    return sum(taps[:, i : i + side, j : j + side, tap] for tap, (i, j) in offsets)
+    return reduce(jnp.add, (taps[:, i : i + side, j : j + side, tap] for tap, (i, j) in offsets))
 
 
 class Branches(nn.Module):
