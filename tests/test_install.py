@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -33,8 +34,11 @@ def test_the_installed_commands_work(python, way, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run(python, "-m", "venv", "venv")
-    pip, audd = tmp_path / "venv" / "bin" / "pip", tmp_path / "venv" / "bin" / "audd"
+    # `.ci/run` fills one with requirements.txt beforehand, which is most of this test's time.
+    venv = Path(os.environ.get("AUDD_TEST_VENV", ""))
+    if PYTHONS or not venv.name:
+        run(python, "-m", "venv", venv := tmp_path / "venv")
+    pip, audd = venv / "bin" / "pip", venv / "bin" / "audd"
     package = f"git+{ROOT.as_uri()}"
     if way == "wheel":
         skipped = shutil.ignore_patterns(".*", "data", "runs", "build", "*.egg-info", "__pycache__")
