@@ -24,7 +24,7 @@ _LARGEST_BATCH = 16
 class Features(NamedTuple):
     """MARL's networks have one block, their embeddings, and no tokens."""
 
-    blocks: list[Float[np.ndarray, "faces features"]]  # each of the six, averaged over space
+    blocks: list[Float[np.ndarray, "faces features"]]  # each of up to six, averaged over space
     token_means: list[Float[np.ndarray, "faces tokens"]]  # what each TD-Unit reads
     final: Float[np.ndarray, "faces features"]  # what the AU classifier reads
 
@@ -55,7 +55,7 @@ def _features(detector: Detector, params: Params, faces: Crops) -> Any:
     for block in backbone.blocks:
         tokens = block(tokens)
         blocks.append(tokens.mean(axis=1))
-        token_means.append(pool_tokens(tokens))
+        token_means.append(pool_tokens(tokens[:, detector.architecture.class_tokens :]))
     return blocks, token_means, backbone.norm(tokens).mean(axis=1)
 
 
@@ -63,18 +63,29 @@ def _features(detector: Detector, params: Params, faces: Crops) -> Any:
 def _grad_cam(
     detector: Detector, params: Params, faces: Crops, explained: Float[Array, "batch aus"]
 ) -> Float[Array, "batch rows columns"]:
-    """At the trunk's last stage: attention has not yet moved evidence between places."""
-    bound = detector.bind({"params": params})
+    """At the trunk's last stage: attention has not yet moved evidence between places.
+
+    DINOv2 has no stage, so there it is at the patches' tokens as the last block takes them.
+    """
+    bound, shape = detector.bind({"params": params}), detector.architecture
+    backbone = bound.backbone
     images, centres = central_view(detector, *faces)
-    maps = bound.backbone.trunk(images).astype(jnp.float32)
+    maps = backbone.trunk(images).astype(jnp.float32)
+    if shape.class_tokens:
+        tokens = backbone.blocks[1](backbone.blocks[0](backbone.embed(maps)))
+        spared, cells = jnp.split(tokens, [shape.class_tokens], axis=1)
+        maps = cells.reshape(len(maps), shape.cells, shape.cells, -1)
 
-    def logit_sum(maps: Maps) -> Array:
-        """Faces don't affect each other, so one gradient of this holds each face's own."""
-        return (bound.head(bound.backbone.describe(maps, centres)) * explained).sum()
+    def describe(maps: Maps) -> Array:
+        if not shape.class_tokens:
+            return backbone.describe(maps, centres)
+        tokens = jnp.concatenate([spared, maps.reshape(cells.shape)], axis=1)
+        return backbone.norm(backbone.blocks[-1](tokens)).mean(axis=1)
 
-    gradient = jax.grad(logit_sum)(maps)
+    # Faces don't affect each other, so one gradient of the sum holds each face's own.
+    gradient = jax.grad(lambda maps: (bound.head(describe(maps)) * explained).sum())(maps)
     # MARL weighs each place differently, so its averaged gradient would light up unread places.
-    if detector.architecture.network == HYBRID:
+    if shape.network == HYBRID:
         gradient = gradient.mean(axis=(1, 2), keepdims=True)
     heat = jax.nn.relu((gradient * maps).sum(axis=-1))
     peak = heat.max(axis=(1, 2), keepdims=True)

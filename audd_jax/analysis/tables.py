@@ -7,7 +7,7 @@ from audd_jax.analysis.findings import Findings, Scores
 from audd_jax.analysis.mistakes import Mistakes
 from audd_jax.analysis.page import Panel, Table
 from audd_jax.evaluation.comparison import paired, why_unpaired
-from audd_jax.evaluation.table import FURTHER_METRICS, cells, subject_rows
+from audd_jax.evaluation.table import FURTHER_METRICS, cells, subject_rows, threshold_cells
 from audd_jax.settings.loading import flatten
 from audd_jax.workdir.record import FREE_ON_RESUME
 from data_pipelines.aus import au_name
@@ -103,6 +103,8 @@ def _group_panels(group: Mapping[str, Scores]) -> Iterator[Panel]:
     metrics = {"F1, 95% interval": "f1_interval"} | FURTHER_METRICS
     for name, scores in group.items():
         rows = [row(title, cells(scores.result, metric)) for title, metric in metrics.items()]
+        origin = scores.result["thresholds_are"]
+        rows.append(row(f"threshold ({origin})", threshold_cells(scores.result)))
         yield Panel(f"{name}: further metrics", Table(["", *columns], rows, folded=bool(others)))
         rows = [row(*subject) for subject in subject_rows(scores.result).items()]
         yield Panel(f"{name}: F1 per subject", Table(["subject", *columns], rows, folded=True))

@@ -17,11 +17,12 @@ COMMANDS = {
     "inspect": "show what a prepared dataset holds",
     "train": "train a model, or resume its training",
     "eval": "print a trained model's F1 table",
+    "calibrate": "choose a model's thresholds on a few labelled subjects",
     "report": "write an HTML page of curves, scores and figures for one run or several",
     "predict": "code the AUs in photos and videos, frame by frame, into a CSV",
     "export": "write a trained model as a folder to share, and as ONNX",
     "study": "run a grid of experiments, and write its tables",
-    "convert": "convert timm weights into Flax",
+    "convert": "convert timm or DINOv2 weights into Flax",
 }
 
 

@@ -73,6 +73,8 @@ def paired(first: Predictions, second: Predictions) -> Result:
         "split": first.split,
         "frames": len(first.frames),
         "subjects": len(subjects),
+        "thresholds_are": first.thresholds_are,
+        "against_thresholds_are": second.thresholds_are,
         **per_au("f1", first.names, f1),
         **per_au("against_f1", first.names, other_f1),
         **per_au("difference", first.names, f1 - other_f1),

@@ -14,6 +14,7 @@ from audd_jax.evaluation.protocol import default_split
 from audd_jax.evaluation.resampling import f1_interval
 from audd_jax.evaluation.splits import Frames, refuse_leak, select, stored_name
 from audd_jax.startup import tune_process
+from audd_jax.workdir.calibration import ROLE, read_calibration
 from audd_jax.workdir.record import Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.atomic import write_text
@@ -60,6 +61,10 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
         "step": model.step,
         "steps": config.steps,
         "selected_by": config.select_by,
+        "thresholds": dict(zip(names, model.thresholds, strict=True)),
+        "thresholds_are": model.thresholds_are,
+        "calibrated_on": (used := model.record.data.get(ROLE))
+        and {"dataset": used["dataset"], "subjects": len(used["subjects"])},
         "frames": len(frames),
         "subjects": len(subjects),
         "unscored_frames": int((frames.dataset.left_out["split"] == stored_split).sum()),
@@ -86,7 +91,20 @@ def write_result(path: Path, result: Result) -> None:
 def held_out_frames(
     workdir: Path, record: Record, name: str | None, split: str | None, data_dir: Path | None
 ) -> tuple[Frames, str]:
-    """The labelled frames to score and their split's name, refusing any that training saw."""
+    """The labelled frames to score and their split's name, refusing any that the model saw."""
+    frames, split = labelled_frames(record, name, [split] if split else [], data_dir)
+    refuse_leak(frames, record.data, read_seen(workdir))
+    if calibration := read_calibration(workdir):
+        seen = np.array(calibration.seen, frames.column("digest").dtype)
+        refuse_leak(frames, {ROLE: calibration.data}, seen, ROLE)
+    hosts.require_same(workdir.resolve(), frames.describe())
+    return frames, split
+
+
+def labelled_frames(
+    record: Record, name: str | None, splits: list[str], data_dir: Path | None
+) -> tuple[Frames, str]:
+    """Those that the run's model can score, by default of the test split; and the splits' name."""
     config = record.config
     data_dir = data_dir or Path(config.data_dir)
     dataset = open_dataset(data_dir, name or config.target or config.source)
@@ -98,13 +116,11 @@ def held_out_frames(
             f"{record.alignment}. Prepare it the same way."
         )
     is_source = config.target not in ("", dataset.name) and dataset.name == config.source
-    split = split or default_split(dataset, is_source=is_source)
-    frames = select(dataset, config.fold, split).with_any_label(config.aus)
-    if not len(frames):
-        raise UserError(_nothing_to_score(dataset, split, config.aus))
-    refuse_leak(frames, record.data, read_seen(workdir))
-    hosts.require_same(workdir.resolve(), frames.describe())
-    return frames, split
+    splits = splits or [default_split(dataset, is_source=is_source)]
+    for split in splits:
+        if not len(select(dataset, config.fold, split).with_any_label(config.aus)):
+            raise UserError(_nothing_to_score(dataset, split, config.aus))
+    return select(dataset, config.fold, *splits).with_any_label(config.aus), "+".join(splits)
 
 
 def _nothing_to_score(dataset: PreparedDataset, split: str, aus: tuple[int, ...]) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from audd_jax.evaluation.metrics import Counts, count_by_subject
 from audd_jax.evaluation.scoring import score_frames
 from audd_jax.evaluation.splits import Frames
-from audd_jax.workdir.trained_model import TrainedModel
+from audd_jax.workdir.trained_model import FIXED, TrainedModel
 from data_pipelines.aus import UNKNOWN, au_name
 
 
@@ -25,6 +25,7 @@ class Predictions:
     probabilities: np.ndarray
     thresholds: tuple[float, ...]
     fingerprint: str  # of the pictures, the weights and the probabilities
+    thresholds_are: str = FIXED
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +58,9 @@ def predict(
 
     def predictions(probabilities: np.ndarray) -> Predictions:
         fingerprint = _fingerprint(frames.column("digest"), model.params, probabilities)
-        return Predictions(frames, split, aus, probabilities, model.thresholds, fingerprint)
+        return Predictions(
+            frames, split, aus, probabilities, model.thresholds, fingerprint, model.thresholds_are
+        )
 
     if reuse_from and (stored := _stored(*result_files(reuse_from, frames, split), aus)):
         fingerprint, probabilities = stored

@@ -1,7 +1,6 @@
 """AU probabilities for stored frames, on all devices."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -50,8 +49,7 @@ def probabilities(
     detector: Detector, params: Params, framed: Framed, landmarks: Landmarks | None = None
 ) -> Float[Array, "batch aus"]:
     inputs = central_view(detector, framed, landmarks)
-    forward = detector.clone(numerics=replace(detector.numerics, for_gradients=False))
-    return jax.nn.sigmoid(forward.bind({"params": params})(*inputs))
+    return jax.nn.sigmoid(detector.for_inference().bind({"params": params})(*inputs))
 
 
 def read_faces(detector: Detector, frames: Frames) -> Crops:

@@ -71,15 +71,17 @@ def select(dataset: PreparedDataset, fold: int, *splits: str) -> Frames:
     return Frames(dataset, np.flatnonzero(dataset.frames["split"].isin(names)))
 
 
-def refuse_leak(test: Frames, data: Mapping[str, Mapping[str, Any]], seen: np.ndarray) -> None:
+def refuse_leak(
+    test: Frames, data: Mapping[str, Mapping[str, Any]], seen: np.ndarray, use: str = "training"
+) -> None:
     """A subject is a dataset plus an ID. Pictures catch people stored under two names."""
     subjects, name = test.column("subject"), test.dataset.name
     trained_on = [used for role, used in data.items() if role != "selection"]
     known = {who for used in trained_on if used["dataset"] == name for who in used["subjects"]}
     if shared := sorted(known.intersection(subjects)):
-        cause = "is in both the training and the test data"
+        cause = f"is in both the {use} and the test data"
     elif shared := sorted(set(subjects[np.isin(test.column("digest"), seen)])):
-        cause = "has a test picture that is also in the training data"
+        cause = f"has a test picture that is also in the {use} data"
     else:
         return
     others = f" (and {len(shared) - 1} more)" if len(shared) > 1 else ""

@@ -25,6 +25,7 @@ def format_result(result: Result) -> str:
     }
     further = _ends(result, "f1_interval", "F1, 95% interval")
     further |= {title: cells(result, metric) for title, metric in FURTHER_METRICS.items()}
+    further[f"threshold ({result['thresholds_are']})"] = threshold_cells(result)
     subjects = subject_rows(result)
     shown = dict(list(subjects.items())[:_PRINTED_SUBJECTS])
     cut = f" ({len(shown)} of {len(subjects):,}; the JSON file has all)" * (shown != subjects)
@@ -51,8 +52,8 @@ def format_comparison(result: Result) -> str:
     lines = [
         f"Paired F1 (%) on {result['dataset']} {result['split']}: {result['frames']:,} frames of "
         f"{result['subjects']} subjects",
-        f"A is {result['workdir']}",
-        f"B is {result['against']}",
+        f"A is {result['workdir']}, with {result['thresholds_are']} thresholds",
+        f"B is {result['against']}, with {result['against_thresholds_are']} thresholds",
         _text(rows),
         *([] if result["mean_difference_interval"] else [_NO_INTERVAL]),
         "This compares two trained models. It does not cover how runs vary with the seed.",
@@ -73,6 +74,11 @@ def cautions(result: Result) -> list[str]:
     lines = []
     if result["selected_by"] != "last":
         lines.append("The checkpoint was chosen with the target's validation labels.")
+    if used := result["calibrated_on"]:
+        lines.append(
+            f"Thresholds were chosen with the labels of {used['subjects']} other subjects of "
+            f"{used['dataset']}."
+        )
     if result["collapse"]:
         lines.append(f"WARNING: {result['collapse']}")
     return lines
@@ -81,6 +87,10 @@ def cautions(result: Result) -> list[str]:
 def cells(result: Result, metric: str, style: str = ".1f") -> dict[str, str]:
     """One row, by AU and then the mean."""
     return {name: _cell(value, style) for name, value in _values(result, metric).items()}
+
+
+def threshold_cells(result: Result) -> dict[str, str]:
+    return {name: f"{value:.3f}" for name, value in result["thresholds"].items()} | {"mean": ""}
 
 
 def subject_rows(result: Result) -> dict[str, dict[str, str]]:

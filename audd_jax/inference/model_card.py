@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from audd_jax.inference.au_names import described
-from audd_jax.models.architecture import HYBRID, PLAIN, REGIONS, RELATIONS
+from audd_jax.models.architecture import DINOV2, HYBRID, PLAIN, REGIONS, RELATIONS
+from audd_jax.workdir.trained_model import FIXED
 
 _NETWORKS = {
     HYBRID: "and transformer hybrid",
@@ -16,13 +17,15 @@ _ROLES = {
     "labelled": "With labels",
     "unlabelled": "Without labels",
     "selection": "To choose a step",
+    "calibration": "With labels, to choose thresholds",
 }
 
 
 def model_card(description: dict[str, Any], *, onnx: bool) -> str:
     """From the export's `config.json` alone, so that it can tell nothing that is not in there."""
     config = description["config"]
-    network = config["model.network"]
+    network, trunk = config["model.network"], config["model.trunk"]
+    kind = "transformer" if trunk == DINOV2 else _NETWORKS[network]
     data = [
         f"| {_text(used['dataset'])} | {_role(role)} | {used['subject_count']:,} "
         f"| {used['frames']:,} |"
@@ -39,7 +42,7 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         "---\nlibrary_name: audd-jax\npipeline_tag: image-classification\n"
         "tags: [jax, facial-action-units]\n---\n",
         "# Facial Action Unit detector\n",
-        f"A {config['model.trunk']} {_NETWORKS[network]} on {config['model.image_size']} px "
+        f"A {trunk} {kind} on {config['model.image_size']} px "
         f"faces, trained by the method {_text(config['method'])} for {description['step']:,} steps "
         f"from {start}. Its faces are aligned as {_text(description['alignment'])}.\n",
         "```\naudd predict THIS_FOLDER video.mp4 --out aus.csv\n```\n",
@@ -49,6 +52,10 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         "## Outputs\n\n| Action Unit | Present from a probability of |\n|---|---|",
         *outputs,
     ]
+    if description["thresholds_are"] != FIXED:
+        lines.append(
+            "\nThe thresholds were fitted to the data above, and may not suit another camera."
+        )
     if onnx:
         lines.append(
             "\n`model.onnx` maps `crops`, aligned uint8 RGB of [batch, 256, 256, 3], to "

@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from audd_jax.methods import audd_plus
 from audd_jax.methods.audd import Audd
 from audd_jax.methods.dann import Dann
 from audd_jax.methods.dta import Dta
@@ -30,8 +31,10 @@ class Recipe:
     adapts: bool = True  # reads the target's images, without their labels
     labels_from: str = "source"
     networks: tuple[str, ...] = (HYBRID,)  # those that it can train
+    needs_stages: bool = False  # it drops their channels, and DINOv2 has none
     # The keys that fix a run's length, given the steps that its epochs come to.
     length: Callable[[ConfigDict, int], dict[str, int]] = _given_or_epochs
+    settings: Callable[[ConfigDict], dict[str, Any]] = lambda config: {}  # other keys that it sets
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> Method:
@@ -40,6 +43,12 @@ def _supervised(config: ConfigDict, detector: Detector) -> Method:
 
 def _audd(**changes: Any) -> Builder:
     return lambda config, detector: Audd(detector, config.seed, **config.audd.to_dict() | changes)
+
+
+def _audd_plus(config: ConfigDict, detector: Detector) -> Method:
+    own = config.audd_plus
+    start = max(_share_of_steps(config, own.start_share), _source_only_steps(config))
+    return audd_plus.AuddPlus(detector, start, config.steps, own.rounds, own.doubt)
 
 
 def _marl(config: ConfigDict, detector: Detector) -> Method:
@@ -55,8 +64,12 @@ def _marl_length(config: ConfigDict, of_epochs: int) -> dict[str, int]:
     return {"steps": first + of_epochs}
 
 
+def _share_of_steps(config: ConfigDict, share: float) -> int:
+    return int(share * config.steps + 1e-6)
+
+
 def _source_only_steps(config: ConfigDict) -> int:
-    return int(config.source_only_share * config.steps + 1e-6)
+    return _share_of_steps(config, config.source_only_share)
 
 
 def _ramp(config: ConfigDict) -> Ramp:
@@ -66,12 +79,15 @@ def _ramp(config: ConfigDict) -> Ramp:
 RECIPES = {
     "source": Recipe(_supervised, adapts=False, networks=NETWORKS),
     "adversarial": Recipe(_audd(drop_ratio=0.0)),
-    "cd_unit": Recipe(_audd(token_unit=False)),
+    "cd_unit": Recipe(_audd(token_unit=False), needs_stages=True),
     "td_unit": Recipe(_audd(channel_unit=False)),
     "audd": Recipe(_audd()),
+    "audd_plus": Recipe(_audd_plus, settings=audd_plus.settings),
     "dann": Recipe(lambda config, detector: Dann(detector, _ramp(config), **config.dann)),
     "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
-    "dta": Recipe(lambda config, detector: Dta(detector, _ramp(config), **config.dta)),
+    "dta": Recipe(
+        lambda config, detector: Dta(detector, _ramp(config), **config.dta), needs_stages=True
+    ),
     "target": Recipe(_supervised, adapts=False, labels_from="target", networks=NETWORKS),
     "marl": Recipe(_marl, adapts=False, networks=(PLAIN, REGIONS, RELATIONS), length=_marl_length),
 }

@@ -68,7 +68,8 @@ class Audd(Method):
     ) -> tuple[State, Metrics]:
         groups = dict(MODEL)
         if self.channel_unit:
-            groups |= {f"channel_{site}": plan.channel == site for site in range(SITES)}
+            sites = range(len(self.detector.architecture.stage_depths))
+            groups |= {f"channel_{site}": plan.channel == site for site in sites}
         if self.token_unit:
             groups[f"token_{plan.token}"] = True
         return descend(state, partial(self.loss, sites=plan), batch, groups)
@@ -87,7 +88,7 @@ class Audd(Method):
             tokens = backbone.embed(maps)
             for block in backbone.blocks[: sites.token + 1]:
                 tokens = block(tokens)
-            pooled = drop_units.pool_tokens(tokens)
+            pooled = drop_units.pool_tokens(tokens[:, backbone.architecture.class_tokens :])
             verdict = self._judge(params[f"token_{sites.token}"], pooled)
             metrics |= {
                 "token_domain_loss": verdict.loss,
@@ -146,14 +147,16 @@ class Audd(Method):
         keys: PRNGKeyArray,
     ) -> Array:
         """Drop tokens, run the remaining blocks and pool."""
-        length, remaining = tokens.shape[1], backbone.blocks[site + 1 :]
+        shape, remaining = backbone.architecture, backbone.blocks[site + 1 :]
         copies = 1
-        if count := drop_units.drop_count(length, self.drop_ratio):
+        if count := drop_units.drop_count(shape.tokens, self.drop_ratio):
+            spared, cells = jnp.split(tokens, [shape.class_tokens], axis=1)
             ranking = drop_units.rank_for_dropping(scores, keys=keys)
-            tokens = drop_units.kept_tokens(tokens, ranking, count)
+            cells = drop_units.kept_tokens(cells, ranking, count)
             # After the last block, LayerNorm would undo the rescale: average the survivors only.
             if remaining:
-                tokens, copies = drop_units.with_one_dropped_token(tokens, count), count
+                cells, copies = drop_units.with_one_dropped_token(cells, count), count
+            tokens = jnp.concatenate([spared, cells], axis=1)
         for block in remaining:
             tokens = block(tokens, copies)
         tokens = backbone.norm(tokens)

@@ -1,7 +1,7 @@
 """What the training loop asks of a method, and what it hands one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -101,6 +101,12 @@ class HeldOut(Protocol):
         self, predict: Predict, params: dict[str, Params], plan: Plan, batches: int
     ) -> float | None:
         """Mean F1 over batches of validation frames, or None if there are too few for `plan`."""
+
+    def logits_at(self, model: Params, chances: Sequence[float]) -> np.ndarray:
+        """[chances, aus]: the logits at which a target face has each AU with each chance.
+
+        Estimated without the target's labels. NaN for an AU that the model has not learnt.
+        """
 
 
 class Method(ABC):

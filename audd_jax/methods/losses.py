@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
+from scipy.special import logit
 
 from audd_jax.models.detector import Logits
 from data_pipelines.aus import UNKNOWN
@@ -21,6 +22,7 @@ class AuLoss:
 
     weights: tuple[float, ...] | None = None  # one an AU, with a mean of 1
     dice: float = 0.0  # MARL's mu
+    present_weights: tuple[float, ...] | None = None  # of an AU where it is present
 
     def __call__(self, logits: Logits, labels: Int[Array, "batch aus"]) -> Float[Array, ""]:
         """Summed over the AUs whose label is known, averaged over images."""
@@ -31,6 +33,8 @@ class AuLoss:
             losses += self.dice * (1 - overlap / (labels**2 + said**2 + _DICE_SMOOTHING))
         if self.weights:
             losses *= jnp.array([self.weights])
+        if self.present_weights:
+            losses *= jnp.where(labels == 1, jnp.array([self.present_weights]), 1)
         return jnp.where(labels == UNKNOWN, 0, losses).sum(axis=1).mean()
 
 
@@ -39,3 +43,14 @@ def rarity_weights(labels: Int[np.ndarray, "frames aus"]) -> tuple[float, ...]:
     present, known = (labels == 1).sum(axis=0), (labels != UNKNOWN).sum(axis=0)
     rates = np.where(present > 0, np.maximum(present / np.maximum(known, 1), _LOWEST_RATE), 1)
     return tuple((1 / rates / np.mean(1 / rates)).tolist())
+
+
+def balancing_weights(labels: Int[np.ndarray, "frames aus"], balance: float) -> tuple[float, ...]:
+    """At a `balance` of 1, the frames with an AU weigh as much in all as those without it."""
+    return tuple(np.exp(-balance * log_odds(labels)).tolist())
+
+
+def log_odds(labels: Int[np.ndarray, "frames aus"]) -> Float[np.ndarray, " aus"]:
+    """Of each AU being present."""
+    rates = (labels == 1).sum(axis=0) / np.maximum((labels != UNKNOWN).sum(axis=0), 1)
+    return logit(np.clip(rates, _LOWEST_RATE, 1 - _LOWEST_RATE))

@@ -1,6 +1,6 @@
 """A backbone and its head: the whole of inference, with no unit and no randomness."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import flax.linen as nn
@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from audd_jax.models.architecture import HYBRID, PLAIN, REGIONS, RELATIONS, Architecture
+from audd_jax.models.architecture import DINOV2, HYBRID, PLAIN, REGIONS, RELATIONS, Architecture
 from audd_jax.models.au_centres import Centres
+from audd_jax.models.dinov2 import Dinov2
 from audd_jax.models.hybrid import Hybrid
 from audd_jax.models.layers import Dense
 from audd_jax.models.numerics import Numerics, choose_numerics
@@ -36,7 +37,8 @@ class Detector(nn.Module):
 
     def setup(self) -> None:
         shape, count = self.architecture, len(self.aus)
-        self.backbone: Any = _BACKBONES[shape.network](shape, self.numerics)
+        backbone = Dinov2 if shape.trunk == DINOV2 else _BACKBONES[shape.network]
+        self.backbone: Any = backbone(shape, self.numerics)
         self.head = (
             Dense(count, Numerics()) if shape.network == HYBRID else Classifier(shape, count)
         )
@@ -45,6 +47,11 @@ class Detector(nn.Module):
         self, images: Maps, centres: Centres | None = None
     ) -> Float[Array, "batch features"]:
         return self.backbone.describe(self.backbone.trunk(images), centres)
+
+    @nn.nowrap
+    def for_inference(self) -> "Detector":
+        """The same function, computed in the way that is fastest when no gradient is wanted."""
+        return self.clone(numerics=replace(self.numerics, for_gradients=False))
 
     def __call__(self, images: Maps, centres: Centres | None = None) -> Logits:
         return self.head(self.features(images, centres))

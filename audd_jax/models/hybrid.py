@@ -2,7 +2,7 @@
 
 from jaxtyping import Array, Float
 
-from audd_jax.models.architecture import SITES
+from audd_jax.models.architecture import DINOV2, SITES
 from audd_jax.models.layers import Dense
 from audd_jax.models.parameters import parameter
 from audd_jax.models.products import Maps
@@ -18,7 +18,10 @@ class Hybrid(Trunk):
         shape, numerics = self.architecture, self.numerics
         self.projection = Dense(shape.width, numerics)
         self.positions = parameter(self, "positions", 1, shape.tokens, shape.width)
-        self.blocks = [Block(shape.heads, shape.block_depth, numerics) for _ in range(SITES)]
+        scaled = shape.trunk == DINOV2
+        self.blocks = [
+            Block(shape.heads, shape.block_depth, numerics, scaled) for _ in range(SITES)
+        ]
         self.norm = layer_norm()
 
     def embed(self, maps: Maps) -> Tokens:

@@ -16,7 +16,7 @@ def _mean_and_deviation(name: str, shape: tuple[int, ...]) -> tuple[float, float
         return 0, math.sqrt(2 / math.prod(shape[:-1]))  # He et al., for convolutions
     if name == "filters":
         return 0, math.sqrt(2 / math.prod(shape[1:-1]))  # a stack of such
-    if name in ("kernel", "positions"):
+    if name in ("kernel", "positions", "class_token"):
         return 0, 0.02
     return float(name in ("scale", "running_var")), 0
 

@@ -23,8 +23,9 @@ def defaults() -> ConfigDict:
     config.batch_size = 36
     config.source_only_share = 0.02  # one epoch of the 50
     config.select_by = "last"
+    config.estimate_thresholds = placeholder(bool)
 
-    config.model = ConfigDict(asdict(BASE))
+    config.model = ConfigDict(asdict(BASE) | {"levelled": placeholder(bool)})
     config.pretrained = "vit_base_r50_s16_224.orig_in21k"
     config.init_from = ""  # a workdir, an export or a hub name; takes the place of `pretrained`
 
@@ -34,6 +35,12 @@ def defaults() -> ConfigDict:
     config.audd.channel_weight = 1.0
     config.audd.token_weight = 1.0
     config.audd.stop_at_chance = False
+
+    config.audd_plus = ConfigDict()
+    config.audd_plus.start_share = 0.5
+    config.audd_plus.rounds = 2
+    config.audd_plus.doubt = 0.05
+    config.audd_plus.muon_gain = 6.0
 
     config.dann = ConfigDict({"weight": 0.3})
     config.mcd = ConfigDict({"weight": 1.0, "generator_steps": 1})
@@ -51,7 +58,7 @@ def defaults() -> ConfigDict:
     config.marl.test_every = 1000
     config.marl.test_batches = 600
 
-    config.loss = ConfigDict({"weighted": False, "dice": 0.0})
+    config.loss = ConfigDict({"weighted": False, "dice": 0.0, "balance": placeholder(float)})
 
     config.optimiser = ConfigDict()
     config.optimiser.name = "sgd"

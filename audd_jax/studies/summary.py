@@ -91,6 +91,8 @@ def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
         notes.append(f"{collapsed} collapsed")
     if done[0]["selected_by"] != "last":
         notes.append("checkpoint chosen by target validation labels")
+    if calibrated := sum(bool(result.get("calibrated_on")) for result in done):
+        notes.append(f"{calibrated} with thresholds chosen by labels")
     spread = seeds.std() if len(seeds) > 1 else None
     return Line(label, OURS, seeds.mean(), spread, len(seeds), "; ".join(notes))
 

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import closing
-from functools import partial
 
 import grain
 import jax
@@ -12,8 +11,8 @@ from tqdm import tqdm
 from audd_jax import hosts
 from audd_jax.evaluation.health import collapse_warning
 from audd_jax.evaluation.protocol import Protocol
-from audd_jax.methods.interface import State
-from audd_jax.training.held_out import try_on_validation, validate
+from audd_jax.methods.interface import State, model_params
+from audd_jax.training.held_out import Trials
 from audd_jax.training.meter import Meter
 from audd_jax.training.programs import Programs
 from audd_jax.training.stopping import stop_requests
@@ -29,7 +28,7 @@ _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, logs: Logs) -> None:
     config, start, feed = trainer.config, int(state.step), trainer.feed(protocol)
     batches = feed.batches(trainer.method.plan, config.steps)
-    held_out = partial(try_on_validation, feed, protocol.validation, trainer.loss)
+    held_out = Trials(feed, protocol, trainer.loss, config.validation_frames)
     programs, meter = _compile(trainer, state, batches), Meter()
     with (
         closing(prefetch(batches[start:])) as stream,
@@ -50,15 +49,17 @@ def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, l
                 continue
             row = {"step": step, "learning_rate": float(orders.learning_rate)}
             row |= meter.summarise() | findings
+            model, estimates = model_params(state.params), config.estimate_thresholds
+            thresholds = held_out.thresholds(model) if estimates and due else None
             if due:
-                row |= validate(trainer.detector, protocol, state, config.validation_frames)
+                row |= held_out.validate(model, thresholds)
                 stopping = stopping or (jax.process_count() == 1 and should_stop(step))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
             if due and (warning := collapse_warning(logs.rows, config.steps)):
                 progress.write(f"WARNING: {warning}", file=sys.stderr)
             if due or stopping:
-                saver.save(step, checkpoint_items(state), row.get(SCORE))
+                saver.save(step, checkpoint_items(state), row.get(SCORE), thresholds)
                 meter.restart_clock()
             if stopping:
                 break

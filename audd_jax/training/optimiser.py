@@ -9,6 +9,7 @@ import optax
 from ml_collections import ConfigDict
 
 from audd_jax.models.layers import FROZEN_STATISTICS
+from audd_jax.training.muon import scale_by_muon
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "step": lambda progress: 1.0 if progress < 0.8 else 0.1,
@@ -19,6 +20,7 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 OPTIMISERS: dict[str, Callable[[Any], tuple[optax.GradientTransformation, ...]]] = {
     "sgd": lambda decay: (decay, optax.trace(0.9, nesterov=True)),
     "adamw": lambda decay: (optax.scale_by_adam(), decay),
+    "muon": lambda decay: (scale_by_muon(), decay),
 }
 
 

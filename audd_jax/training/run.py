@@ -16,7 +16,6 @@ from audd_jax.evaluation.protocol import Protocol, plan_protocol
 from audd_jax.evaluation.splits import refuse_leak
 from audd_jax.methods import RECIPES
 from audd_jax.methods.interface import State
-from audd_jax.methods.losses import rarity_weights
 from audd_jax.settings.loading import flatten, override
 from audd_jax.startup import tune_process
 from audd_jax.training.loop import run_loop
@@ -42,14 +41,17 @@ def plan_run(config: ConfigDict) -> PlannedRun:
     tune_process()  # before the first look at the devices, which fixes their settings
     check_config(config)
     recipe = RECIPES[config.method]
-    config = override(config, {"data_dir": Path(config.data_dir).expanduser()})
+    config = override(
+        config, {"data_dir": Path(config.data_dir).expanduser()} | recipe.settings(config)
+    )
     hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
     if hosts.is_first():
         draw_if_missing(Path(config.data_dir), [config.source, config.target])
     hosts.wait_for_all("data")
     if recipe.adapts and config.init_from:
         require_source(config)
-    protocol = plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
+    adapts = recipe.adapts or bool(config.estimate_thresholds)
+    protocol = plan_protocol(config, adapts=adapts, labels_from=recipe.labels_from)
     alignment = protocol.labelled.dataset.alignment
     return PlannedRun(Record(_resolved(config, protocol), alignment, protocol.describe()), protocol)
 
@@ -60,8 +62,8 @@ def train(config: ConfigDict, workdir: Path) -> None:
 
 def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
     record, protocol = planned
-    config, labels = record.config, protocol.labelled.labels(protocol.aus)
-    trainer = Trainer(config, rarity_weights(labels) if config.loss.weighted else None)
+    config = record.config
+    trainer = Trainer(config, protocol.labelled.labels(protocol.aus))
     check_data(trainer, protocol)
     check_hardware(trainer.detector.architecture)
     hosts.require_same(flatten(config) | {"data_dir": None}, record.data, workdir.resolve())

@@ -13,7 +13,7 @@ from audd_jax.devices import replicate
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import build_method
 from audd_jax.methods.interface import MODEL, State, model_params
-from audd_jax.methods.losses import AuLoss
+from audd_jax.methods.losses import AuLoss, balancing_weights, log_odds, rarity_weights
 from audd_jax.models.detector import initialise, parameter_shapes
 from audd_jax.models.parameters import Params
 from audd_jax.training.feed import Feed
@@ -27,12 +27,17 @@ from audd_jax.workdir.trained_model import TrainedModel, build_detector
 
 
 class Trainer:
-    def __init__(self, config: ConfigDict, weights: tuple[float, ...] | None = None) -> None:
-        """`weights` are those of the AUs in the loss."""
+    def __init__(self, config: ConfigDict, labels: np.ndarray | None = None) -> None:
+        """The training `labels` give the rates that a weighted or balanced loss needs."""
         self.config = config
         self.detector = build_detector(config)
         self.method = build_method(config, self.detector)
-        self.loss = AuLoss(weights, config.loss.dice)
+        self._labels = np.zeros((0, len(config.aus))) if labels is None else labels
+        self.loss = AuLoss(
+            rarity_weights(self._labels) if config.loss.weighted else None,
+            config.loss.dice,
+            balancing_weights(self._labels, config.loss.balance) if config.loss.balance else None,
+        )
         self.optimiser = build_optimiser(config.optimiser)
         self.step = build_step(
             self.method, self.detector, self.loss, self.optimiser, config.micro_batches
@@ -51,6 +56,8 @@ class Trainer:
         self, pretrained: Tensors | None, parent: TrainedModel | None = None
     ) -> State:
         model = initialise(self.detector, key=self._keys[0])
+        if (balance := self.config.loss.balance) and "bias" in model["head"]:
+            model["head"]["bias"] += (1 - balance) * log_odds(self._labels)  # the best constant
         if pretrained is not None:
             model["backbone"] = fill(model["backbone"], pretrained, self.config.pretrained)
         if parent is not None:

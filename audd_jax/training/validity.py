@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.methods import RECIPES
-from audd_jax.models.architecture import HYBRID, RELATIONS, SITES, TRUNKS, VGG, Architecture
+from audd_jax.models.architecture import DINOV2, HYBRID, RELATIONS, SITES, TRUNKS, VGG, Architecture
 from audd_jax.models.au_centres import RULES
 from audd_jax.models.numerics import PRECISIONS
 from audd_jax.settings.loading import flatten
@@ -36,6 +36,8 @@ _BELOW = {
     "seed": 2**31,
     "source_only_share": 1,
     "audd.drop_ratio": 1,
+    "audd_plus.start_share": 1,
+    "audd_plus.doubt": 0.5,
     "dta.drop_rate": 1,
     "dta.budget": 1,
     "optimiser.ramp_share": 1,
@@ -101,9 +103,15 @@ def _check_model(model: Architecture, method: str) -> None:
     networks, depths = RECIPES[method].networks, model.stage_depths
     if model.network not in networks:
         _refuse("model.network", model.network, f"{' or '.join(networks)} for method {method}")
-    if model.network == HYBRID and (len(depths) != SITES or min(depths) < 1):
+    if model.trunk == DINOV2:
+        if depths or model.network != HYBRID or RECIPES[method].needs_stages:
+            raise UserError(
+                "DINOv2 has no residual stages, which model.stage_depths, MARL's networks, cd_unit "
+                "and dta need. Start from --config=dinov2, with another method."
+            )
+    elif model.network == HYBRID and (len(depths) != SITES or min(depths) < 1):
         _refuse("model.stage_depths", depths, "three positive numbers")
-    if not 1 <= len(depths) <= (most := 4 if model.trunk == VGG else SITES) or min(depths) < 1:
+    elif not 1 <= len(depths) <= (most := 4 if model.trunk == VGG else SITES) or min(depths) < 1:
         _refuse("model.stage_depths", depths, f"one to {most} positive numbers")
     if model.image_size % model.stride:
         _refuse("model.image_size", model.image_size, f"a multiple of {model.stride}")

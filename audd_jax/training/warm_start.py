@@ -37,7 +37,8 @@ def open_parent(record: Record) -> TrainedModel:
     if flags := [
         f"--config.model.{key}={','.join(map(str, np.atleast_1d(value)))}"
         for key, value in theirs.model.items()
-        if value != config.model[key]
+        # Levelling changes no shape, so a run may add it. Losing it would be a slip.
+        if value != config.model[key] and (key != "levelled" or value)
     ]:
         raise UserError(
             f"{name} has another architecture. Use the --config that it was trained with, or pass "

@@ -1,1 +1,1 @@
-"""timm checkpoints as Flax parameters, without PyTorch."""
+"""Pretrained checkpoints as Flax parameters, without PyTorch."""

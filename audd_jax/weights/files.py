@@ -1,4 +1,4 @@
-"""Pretrained weights from a hub name, a timm safetensors file or a converted folder."""
+"""Pretrained weights from a hub name, a safetensors file or a converted folder."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from audd_jax.weights.dinov2_layout import as_timm, is_dinov2
 from audd_jax.weights.timm_layout import Tensors, translate
 from data_pipelines.atomic import atomic_path
 from data_pipelines.errors import UserError
@@ -31,7 +32,7 @@ def read_weights(name_or_path: str) -> Tensors:
             f"Use the model's {_TIMM_FILE}."
         ) from error
     if version is None:
-        return translate(tensors)
+        return translate(as_timm(tensors) if is_dinov2(tensors) else tensors)
     if version != str(FORMAT_VERSION):
         raise UserError(f"{path} has format version {version}; upgrade audd-jax to read it.")
     return tensors

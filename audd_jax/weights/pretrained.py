@@ -2,12 +2,14 @@
 
 import math
 
+import cv2
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from audd_jax.models.architecture import BASE, MARL, SMALL
+from audd_jax.models.architecture import BASE, MARL, SMALL, dinov2
 from audd_jax.models.detector import initialise
+from audd_jax.models.dinov2 import Dinov2
 from audd_jax.models.hybrid import Hybrid
 from audd_jax.models.parameters import Params
 from audd_jax.models.trunk import Trunk
@@ -17,10 +19,10 @@ from data_pipelines.errors import UserError
 
 
 def pretrained(name_or_path: str) -> tuple[Trunk, Params]:
-    """A float32 backbone and its parameters, from a timm name, a file or a converted folder.
+    """A float32 backbone and its parameters, from a hub name, a file or a converted folder.
 
     ResNet-18 weights give `small`, whose transformer is then untrained. VGG19 weights give
-    MARL's trunk, which returns maps.
+    MARL's trunk, which returns maps. DINOv2 returns its class token first.
     """
     return backbone_for(read_weights(str(name_or_path)), str(name_or_path))
 
@@ -29,6 +31,9 @@ def backbone_for(tensors: Tensors, origin: str) -> tuple[Trunk, Params]:
     module: Trunk = Hybrid(BASE if _has_transformer(tensors) else SMALL)
     if "stages_0/conv_0/kernel" in tensors:
         module = Trunk(MARL)
+    if "class_token" in tensors:
+        encoders = {path.split("/")[1] for path in tensors if path.startswith("blocks_0/")}
+        module = Dinov2(dinov2(tensors["class_token"].shape[-1], len(encoders)))
     return module, fill(initialise(module, key=jax.random.key(0)), tensors, origin)
 
 
@@ -57,7 +62,8 @@ def fill(backbone: Params, tensors: Tensors, origin: str) -> Params:
     if faults:
         raise UserError(
             f"{origin} does not fit this model: {faults[0]} ({len(faults)} mismatched in all). "
-            "`base` takes timm's vit_base_r50_s16_224, the small configs resnet18, MARL vgg19."
+            "`base` takes timm's vit_base_r50_s16_224, the small configs resnet18, MARL vgg19, "
+            "and each `dinov2` config the Hugging Face checkpoint of its size."
         )
     return unflatten_dict(slots | tensors, sep="/")
 
@@ -72,6 +78,8 @@ def _resize(positions: np.ndarray, tokens: int) -> np.ndarray:
     side, new_side = math.isqrt(stored), math.isqrt(tokens)
     if stored == tokens or side * side != stored:
         return positions
+    # OpenCV's bicubic weights are PyTorch's, and JAX's are not.
+    shares = cv2.resize(np.eye(side), (side, new_side), interpolation=cv2.INTER_CUBIC)
     grid = positions.reshape(side, side, width)
-    resized = jax.image.resize(grid, (new_side, new_side, width), "bicubic")
-    return np.asarray(resized).reshape(1, tokens, width)
+    resized = np.einsum("ab,bcf,dc->adf", shares, grid, shares, optimize=True)
+    return resized.astype(np.float32).reshape(1, tokens, width)

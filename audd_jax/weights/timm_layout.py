@@ -26,6 +26,8 @@ _ENCODER_PARTS = {
     "norm2": "mlp_norm",
     "mlp.fc1": "mlp_in",
     "mlp.fc2": "mlp_out",
+    "ls1": "attention_gain",
+    "ls2": "mlp_gain",
 }
 _SHORTCUT_PARTS = {"0": "conv", "1": "norm", "conv": "conv", "norm": "norm"}
 
@@ -52,8 +54,8 @@ def _translate_one(name: str, tensor: np.ndarray, block_depth: int) -> tuple[str
         leaf = "scale"
     elif leaf == "weight":
         leaf = "kernel"
-        tensor = tensor.squeeze((2, 3)) if path == "projection" and tensor.ndim == 4 else tensor
         tensor = tensor.transpose(*range(2, tensor.ndim), 1, 0)  # outputs come last in Flax
+        tensor = tensor.reshape(-1, tensor.shape[-1]) if path == "projection" else tensor
     return f"{path}/{leaf}", tensor
 
 

@@ -15,7 +15,7 @@ from audd_jax.devices import replicated
 from data_pipelines.errors import UserError, first_line
 
 FOLDER = "checkpoints"
-CHECKSUMS = "crc32c"  # in a checkpoint's custom metadata
+CHECKSUMS, THRESHOLDS = "crc32c", "thresholds"  # in a checkpoint's custom metadata
 SCORE = "selection_f1"  # in its metrics, when the target's validation labels choose
 Items = dict[str, Any]
 
@@ -53,8 +53,7 @@ def load(workdir: Path, step: int, shapes: Items) -> Items:
     )
     try:
         items = ocp.load_checkpointables(folder.resolve(), targets)
-        custom: Any = ocp.checkpointables_metadata(folder.resolve()).custom_metadata or {}
-        saved = custom.get(CHECKSUMS, {})
+        saved = _custom_metadata(workdir, step).get(CHECKSUMS, {})
     except (MemoryError, jax.errors.JaxRuntimeError):
         raise
     except Exception as error:  # Orbax and TensorStore raise bare exceptions on damage
@@ -63,6 +62,16 @@ def load(workdir: Path, step: int, shapes: Items) -> Items:
         if saved.get(name, checksum) != checksum:
             raise Damaged(f"{folder} is damaged ({name} is not what was saved)")
     return items
+
+
+def saved_thresholds(workdir: Path, step: int) -> tuple[float, ...]:
+    """Empty unless the run estimated them."""
+    return tuple(_custom_metadata(workdir, step).get(THRESHOLDS, ()))
+
+
+def _custom_metadata(workdir: Path, step: int) -> Any:
+    folder = (workdir / FOLDER / str(step)).resolve()
+    return ocp.checkpointables_metadata(folder).custom_metadata or {}
 
 
 def load_first_intact(workdir: Path, steps: Sequence[int], shapes: Items) -> tuple[int, Items]:

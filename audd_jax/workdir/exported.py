@@ -21,15 +21,15 @@ from audd_jax.models.parameters import Params
 from audd_jax.settings.defaults import defaults
 from audd_jax.settings.loading import flatten, from_flat
 from audd_jax.workdir.record import RUN_FILE, Record
-from audd_jax.workdir.trained_model import TrainedModel, build_detector, restore_model
+from audd_jax.workdir.trained_model import FIXED, TrainedModel, build_detector, restore_model
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, first_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a reader of 1 would pass over `model.levelled`, and give wrong answers
 DESCRIPTION_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 _VERSION_KEY = "audd_export_version"
 _HUB_NAME = re.compile(r"(?!runs/)[A-Za-z0-9][\w-]*/\w[\w.-]*")  # runs/ is where workdirs go
-_TIMM_NAME = re.compile(r"(timm/)?\w+\.\w*in\d+k\w*")
+_PUBLIC_WEIGHTS = re.compile(r"(timm/)?\w+\.\w*in\d+k\w*|facebook/dinov2-[a-z]+")
 _WITHHELD = "withheld"
 
 
@@ -55,6 +55,7 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         _VERSION_KEY: FORMAT_VERSION,
         "aus": [au_name(au) for au in config.aus],
         "thresholds": list(map(float, model.thresholds)),
+        "thresholds_are": model.thresholds_are,
         "alignment": model.record.alignment,
         "step": model.step,
         "data": {
@@ -96,7 +97,8 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
         detector = build_detector(config)
         params = _read_params(folder / WEIGHTS_FILE, detector)
         record = Record(config, description["alignment"], data)
-        return TrainedModel(record, detector, params, thresholds, description["step"])
+        origin = description.get("thresholds_are", FIXED)
+        return TrainedModel(record, detector, params, thresholds, description["step"], origin)
     except (
         AttributeError,
         FileNotFoundError,
@@ -138,5 +140,5 @@ def _public(key: str, value: Any) -> Any:
     if not isinstance(value, str) or not value:
         return value
     if key == "pretrained":
-        return value if _TIMM_NAME.fullmatch(value) else _WITHHELD
+        return value if _PUBLIC_WEIGHTS.fullmatch(value) else _WITHHELD
     return _WITHHELD if key in ("data_dir", "init_from") or re.search(r"[/\\]", value) else value

@@ -11,7 +11,15 @@ from typing import Any
 from orbax.checkpoint import v1 as ocp
 
 from audd_jax import hosts
-from audd_jax.workdir.checkpoints import CHECKSUMS, FOLDER, SCORE, Items, checksums, saved_steps
+from audd_jax.workdir.checkpoints import (
+    CHECKSUMS,
+    FOLDER,
+    SCORE,
+    THRESHOLDS,
+    Items,
+    checksums,
+    saved_steps,
+)
 from data_pipelines.errors import UserError, first_line
 
 KEPT = 2
@@ -48,7 +56,13 @@ class Saver:
         with suppress(UserError) if failure else nullcontext(), self._explaining():
             self._checkpointer.close()
 
-    def save(self, step: int, items: Items, score: float | None = None) -> None:
+    def save(
+        self,
+        step: int,
+        items: Items,
+        score: float | None = None,
+        thresholds: tuple[float, ...] | None = None,
+    ) -> None:
         self.wait()
         with self._explaining():
             self._saving = self._checkpointer.save_checkpointables_async(
@@ -56,7 +70,7 @@ class Saver:
                 items,
                 force=True,
                 metrics=None if score is None else {SCORE: score},
-                custom_metadata={CHECKSUMS: checksums(items)},
+                custom_metadata={CHECKSUMS: checksums(items), THRESHOLDS: list(thresholds or ())},
             )
 
     def wait(self, seconds: float | None = None) -> None:

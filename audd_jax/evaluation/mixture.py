@@ -1,0 +1,83 @@
+"""Each AU's rate and threshold in a new domain, from its logits there and no labels.
+
+The logits are taken for two Gaussians of one width: the AU absent, and the AU present. Both may
+move, as another light moves them, and their shares may change, as rates do. The source's labels
+say how far apart to expect them. So an AU that never occurs gives one hump and a rate near zero,
+where a free fit would split that hump in two.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import expit, logit
+
+from audd_jax.workdir.trained_model import THRESHOLD
+
+PerAu = Float[np.ndarray, " aus"]
+Probabilities = Float[np.ndarray, "frames aus"]
+_LARGEST_LOGIT = 13.0  # `audd predict` writes six decimals
+_RATES = 0.01, 0.95
+_SOURCE_SHARE, _SOURCE_FRAMES = 0.02, 10  # the source counts as this many of the target's frames
+_FEWEST_EXAMPLES = 3  # of each label in the source
+_LEAST_SEPARATION = 1.0  # in widths; below it the model has not learnt the AU
+_ITERATIONS = 40
+
+
+class Mixture(NamedTuple):
+    """In logits. NaN for an AU of which the source tells too little."""
+
+    absent: PerAu
+    present: PerAu
+    variance: PerAu
+    rate: PerAu
+
+    def logit_at(self, chance: float) -> PerAu:
+        """The model's logit at which the AU is present with this chance."""
+        evidence = logit(chance) - logit(self.rate)
+        middle, separation = (self.absent + self.present) / 2, self.present - self.absent
+        return middle + evidence * self.variance / separation
+
+    def chances(self, logits: np.ndarray) -> Probabilities:
+        slope = (self.present - self.absent) / self.variance
+        return expit((logits - self.logit_at(0.5)) * slope)
+
+    def thresholds(self) -> tuple[float, ...]:
+        chosen = expit(np.clip(self.logit_at(0.5), -_LARGEST_LOGIT, _LARGEST_LOGIT))
+        return tuple(np.nan_to_num(chosen, nan=THRESHOLD).round(6).tolist())
+
+
+def logits_of(probabilities: np.ndarray) -> np.ndarray:
+    return np.clip(logit(probabilities.astype(float)), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+
+
+def fit_mixture(
+    source: Probabilities, labels: Int[np.ndarray, "frames aus"], target: Probabilities
+) -> Mixture:
+    """Expectation-maximisation, from the source's mixture and held loosely to it."""
+    fitted = known = _labelled_mixture(logits_of(source), labels)
+    logits, frames = logits_of(target), len(target)
+    prior = max(_SOURCE_SHARE * frames, _SOURCE_FRAMES)
+
+    def mean(values: np.ndarray, weights: np.ndarray, expected: PerAu) -> PerAu:
+        return ((weights * values).sum(axis=0) + prior * expected) / (weights.sum(axis=0) + prior)
+
+    for _ in range(_ITERATIONS):
+        on = fitted.chances(logits)
+        absent = mean(logits, 1 - on, known.absent)
+        present = mean(logits, on, absent + known.present - known.absent)
+        squares = on * (logits - present) ** 2 + (1 - on) * (logits - absent) ** 2
+        variance = mean(squares, np.ones(on.shape), known.variance)
+        fitted = Mixture(absent, present, variance, np.clip(on.mean(axis=0), *_RATES))
+    return fitted
+
+
+def _labelled_mixture(logits: np.ndarray, labels: np.ndarray) -> Mixture:
+    off, on = labels == 0, labels == 1
+    counts = [np.where(n >= _FEWEST_EXAMPLES, n, np.nan) for n in (off.sum(0), on.sum(0))]
+    absent, present = (off * logits).sum(0) / counts[0], (on * logits).sum(0) / counts[1]
+    squares = off * (logits - absent) ** 2 + on * (logits - present) ** 2
+    variance = np.maximum(squares.sum(0) / sum(counts), 1e-6)
+    learnt = present - absent >= _LEAST_SEPARATION * np.sqrt(variance)
+    parts = absent, present, variance, np.clip(counts[1] / sum(counts), *_RATES)
+    return Mixture(*(np.where(learnt, part, np.nan) for part in parts))
