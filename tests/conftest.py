@@ -12,7 +12,14 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Or each of the many processes that tests start would compile JAX's source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Started first, so that no worker is left with one of them at the end.
-LONGEST = ("test_install", "test_runs", "test_paper_configs", "test_hosts", "test_faults")
+LONGEST = (
+    "test_install",
+    "test_runs",
+    "test_paper_configs",
+    "test_hosts",
+    "test_plus_runs",
+    "test_faults",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -14,6 +14,7 @@ from audd_jax.analysis.domain_gap import discrepancy, probe_accuracy
 from audd_jax.analysis.network import Features
 from audd_jax.analysis.places import spread_over_face
 from audd_jax.analysis.runs import Run
+from audd_jax.analysis.target_health import Health, check_health
 from audd_jax.evaluation.evaluate import Result, summarise
 from audd_jax.evaluation.predictions import Predictions, predict
 from audd_jax.evaluation.scoring import read_faces
@@ -68,6 +69,7 @@ class Findings:
     step: int
     history: list[Row]
     scores: Scores | Absent
+    health: Health | Absent
     discrepancy: np.ndarray | Absent
     probe: list[float] | Absent
     embedding: Embedding | Absent
@@ -91,6 +93,7 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     announce("probes")
     two = len(domains) == 2
     gap = discrepancy(*(domain.blocks[-1] for domain in domains)) if two else _ONE_DOMAIN
+    health = check_health(model, *run.domain_samples) if two else _ONE_DOMAIN
     probe = _probe(run, domains) if two else _ONE_DOMAIN
     drops = _drops(run.workdir, model, domains[0])
 
@@ -106,6 +109,7 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
         step=model.step,
         history=read_metrics(run.workdir),
         scores=scores,
+        health=health,
         discrepancy=gap,
         probe=probe,
         embedding=embedding,

@@ -10,7 +10,7 @@ from audd_jax.analysis.figures import charts
 from audd_jax.analysis.figures.faces import dropped_regions, evidence_maps, mistaken_faces
 from audd_jax.analysis.findings import Findings, Scores
 from audd_jax.analysis.mistakes import worst_mistakes
-from audd_jax.analysis.page import Panel, Section
+from audd_jax.analysis.page import Panel, Section, Table
 from audd_jax.evaluation.table import cautions
 
 _MISTAKES = 2  # of each kind, for each AU
@@ -19,8 +19,8 @@ _MISTAKES = 2  # of each kind, for each AU
 def build_sections(runs: list[Findings], *, faces: bool) -> list[Section]:
     names = [found.run.name for found in runs]
 
-    def each(finding: str, draw: Callable[[Any, int], Figure]) -> list[Panel]:
-        """A figure for every run."""
+    def each(finding: str, draw: Callable[[Any, int], Figure | Table]) -> list[Panel]:
+        """A figure or a table for every run."""
         values = [getattr(found, finding) for found in runs]
         return [
             Panel(name, value if isinstance(value, str) else draw(value, index), index + 1)
@@ -57,6 +57,16 @@ def build_sections(runs: list[Findings], *, faces: bool) -> list[Section]:
             "seed. “Always present” is what a model that has learnt nothing can score.",
             [*tables.score_panels(scored), *unscored],
             [f"{name}: {text}" for name, of in scored.items() for text in cautions(of.result)],
+        ),
+        Section(
+            "health",
+            "Health on the target",
+            "No target label is used. Response is how far each logit moves within a person "
+            "on the target, against on the source. Variance within people is low when it answers "
+            "by who a person is. Health is the product of these and the F1 on the source: it "
+            "ranks runs on the same data roughly, and is no estimate of F1.",
+            each("health", lambda found, index: tables.health(found, runs[index].run.aus)),
+            [f"{name}: {of.warning}" for name, of in split("health")[0].items() if of.warning],
         ),
         Section(
             "training",

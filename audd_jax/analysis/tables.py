@@ -6,7 +6,9 @@ from pathlib import Path
 from audd_jax.analysis.findings import Findings, Scores
 from audd_jax.analysis.mistakes import Mistakes
 from audd_jax.analysis.page import Panel, Table
+from audd_jax.analysis.target_health import Health
 from audd_jax.evaluation.comparison import paired, why_unpaired
+from audd_jax.evaluation.metrics import mean_over_aus
 from audd_jax.evaluation.table import FURTHER_METRICS, cells, subject_rows, threshold_cells
 from audd_jax.settings.loading import flatten
 from audd_jax.workdir.record import FREE_ON_RESUME
@@ -31,7 +33,7 @@ def settings(runs: list[Findings]) -> Table:
             found.run.name,
             *(str(config[key]) or "-" for key in _ALWAYS_SHOWN),
             f"{found.step:,} of {config['steps']:,}",
-            *(str(config[key]) or "-" for key in differing),
+            *("-" if config[key] in ("", None) else str(config[key]) for key in differing),
         ]
         for found, config in zip(runs, configs, strict=True)
     ]
@@ -48,6 +50,21 @@ def score_panels(scored: Mapping[str, Scores]) -> Iterator[Panel]:
         group[name] = scores
     for group in groups:
         yield from _group_panels(group)
+
+
+def health(found: Health, aus: tuple[int, ...]) -> Table:
+    figures = {
+        "health": found.score,
+        "F1 on the source": found.source_f1,
+        "response": found.response,
+        "variance within people": found.within_people,
+        "target frames said present": found.said_present,
+    }
+    rows = [
+        [title, *(f"{value:.0f}".replace("nan", "-") for value in (*each, mean_over_aus(each)))]
+        for title, each in figures.items()
+    ]
+    return Table(["%", *map(au_name, aus), "mean"], rows)
 
 
 def mistake_list(mistakes: list[Mistakes], *, folded: bool) -> Table:

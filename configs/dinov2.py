@@ -1,0 +1,20 @@
+"""DINOv2-small on 98 px faces, with `audd_plus`.
+
+python train.py --config=configs/dinov2.py --config.source=NAME --config.target=NAME
+"""
+
+from dataclasses import asdict
+
+from ml_collections import ConfigDict
+
+from audd_jax.models.architecture import dinov2
+from audd_jax.settings.loading import shipped_config
+
+
+def get_config() -> ConfigDict:
+    config = shipped_config("small")
+    config.method = "audd_plus"
+    config.model.update(asdict(dinov2(image_size=98)))
+    config.pretrained = "facebook/dinov2-small"
+    config.optimiser.learning_rate = 3e-5
+    return config

@@ -1,0 +1,68 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from audd_jax.methods.audd_plus import settings
+from audd_jax.methods.losses import AuLoss, balancing_weights
+from audd_jax.models.levelling import level
+from audd_jax.settings.loading import load_config, override
+from audd_jax.training.muon import scale_by_muon
+from tests import needs
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (16, 48)])
+def test_muon_is_optaxs_for_hidden_kernels_and_adam_for_the_rest(shape):
+    rng = np.random.default_rng(0)
+    # Nearly of rank one, as real gradients are.
+    kernel = (1 + 0.05 * rng.standard_normal(shape)).astype(np.float32)
+    grads = {"layer": {"kernel": kernel, "bias": kernel[0].ravel()}, "kernel": kernel}
+    ours, _ = jax.jit(scale_by_muon().update)(grads, scale_by_muon().init(grads))
+    matrix, theirs = kernel.reshape(-1, shape[-1]), optax.contrib.scale_by_muon(nesterov=False)
+    expected = jax.jit(theirs.update)(matrix, theirs.init(matrix))[0]
+    expected *= 0.2 * max(matrix.shape) ** 0.5
+    np.testing.assert_allclose(ours["layer"]["kernel"].reshape(matrix.shape), expected, atol=5e-3)
+    for adams in (ours["kernel"], ours["layer"]["bias"]):
+        np.testing.assert_allclose(adams, 1, atol=1e-4)  # its first step is the gradient's sign
+
+
+def test_levelling_ignores_exposure_colour_and_background_and_mirrors():
+    pixels = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))
+    changed = pixels * np.array([0.5, 0.7, 0.6]) + np.array([30, 0, 60])
+    changed[:, :, :8] = 255
+    np.testing.assert_allclose(level(changed)[:, :, 8:], level(pixels)[:, :, 8:], atol=0.05)
+    np.testing.assert_allclose(level(pixels[:, :, ::-1]), level(pixels)[:, :, ::-1], atol=1e-5)
+    assert not level(np.zeros((1, 32, 32, 3))).any()
+
+
+def test_the_balanced_loss_is_pytorchs():
+    torch, rng = needs.module("torch"), np.random.default_rng(0)
+    labels, logits = (rng.random((200, 2)) < [0.1, 0.7]).astype(int), rng.normal(size=(200, 2))
+    expected = torch.nn.functional.binary_cross_entropy_with_logits(
+        torch.tensor(logits),
+        torch.tensor(labels).double(),
+        pos_weight=torch.tensor((1 / labels.mean(axis=0) - 1) ** 0.5),
+    )
+    ours = AuLoss(present_weights=balancing_weights(labels, 0.5))(jnp.array(logits), labels)
+    assert float(ours) == pytest.approx(2 * float(expected), rel=1e-5)
+
+
+def test_the_recipe_leaves_alone_what_the_user_set():
+    def resolved(name, **given):
+        config = override(load_config(name), given)
+        return override(config, settings(config))
+
+    usual = resolved("small")
+    assert (usual.model.levelled, usual.loss.balance, usual.estimate_thresholds) == (
+        True,
+        0.5,
+        True,
+    )
+    assert (usual.optimiser.name, usual.optimiser.learning_rate) == ("muon", 3e-3)
+    assert settings(usual) == {}
+    own = resolved(
+        "small", **{"model.levelled": False, "loss.balance": 0, "audd_plus.muon_gain": 0}
+    )
+    assert (own.model.levelled, own.loss.balance, own.optimiser.name) == (False, 0, "adamw")
+    assert resolved("base").optimiser == load_config("base").optimiser
