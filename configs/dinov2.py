@@ -1,4 +1,4 @@
-"""DINOv2-small on 98 px faces, with `audd_plus`.
+"""DINOv2-small on 98 px faces.
 
 python train.py --config=configs/dinov2.py --config.source=NAME --config.target=NAME
 """
@@ -13,8 +13,8 @@ from audd_jax.settings.loading import shipped_config
 
 def get_config() -> ConfigDict:
     config = shipped_config("small")
-    config.method = "audd_plus"
     config.model.update(asdict(dinov2(image_size=98)))
     config.pretrained = "facebook/dinov2-small"
-    config.optimiser.learning_rate = 3e-5
+    config.optimiser.learning_rate = 5e-5
+    config.audd_plus.muon_gain = 0.0  # untried here, where it would nearly double a step
     return config

@@ -21,6 +21,7 @@ _RATES = 0.01, 0.95
 _SOURCE_SHARE, _SOURCE_FRAMES = 0.02, 10  # the source counts as this many of the target's frames
 _FEWEST_EXAMPLES = 3  # of each label in the source
 _LEAST_SEPARATION = 1.0  # in widths; below it the model has not learnt the AU
+_TWO_HUMPS = 3.0  # in widths
 _ITERATIONS = 40
 
 
@@ -32,11 +33,24 @@ class Mixture(NamedTuple):
     variance: PerAu
     rate: PerAu
 
+    @property
+    def separation(self) -> PerAu:
+        """In widths."""
+        return (self.present - self.absent) / np.sqrt(self.variance)
+
     def logit_at(self, chance: float) -> PerAu:
         """The model's logit at which the AU is present with this chance."""
         evidence = logit(chance) - logit(self.rate)
-        middle, separation = (self.absent + self.present) / 2, self.present - self.absent
-        return middle + evidence * self.variance / separation
+        middle, distance = (self.absent + self.present) / 2, self.present - self.absent
+        return middle + evidence * self.variance / distance
+
+    def sure_beyond(self, doubt: float) -> Float[np.ndarray, "2 aus"]:
+        """Absent below the first and present above the second, with a chance of `doubt` to err.
+
+        NaN unless there are two humps: one broad hump can be split too, but not into right answers.
+        """
+        bounds = np.stack([self.logit_at(doubt), self.logit_at(1 - doubt)])
+        return np.where(self.separation >= _TWO_HUMPS, bounds, np.nan)
 
     def chances(self, logits: np.ndarray) -> Probabilities:
         slope = (self.present - self.absent) / self.variance
@@ -78,6 +92,5 @@ def _labelled_mixture(logits: np.ndarray, labels: np.ndarray) -> Mixture:
     absent, present = (off * logits).sum(0) / counts[0], (on * logits).sum(0) / counts[1]
     squares = off * (logits - absent) ** 2 + on * (logits - present) ** 2
     variance = np.maximum(squares.sum(0) / sum(counts), 1e-6)
-    learnt = present - absent >= _LEAST_SEPARATION * np.sqrt(variance)
-    parts = absent, present, variance, np.clip(counts[1] / sum(counts), *_RATES)
-    return Mixture(*(np.where(learnt, part, np.nan) for part in parts))
+    mixture = Mixture(absent, present, variance, np.clip(counts[1] / sum(counts), *_RATES))
+    return Mixture(*np.where(mixture.separation >= _LEAST_SEPARATION, mixture, np.nan))

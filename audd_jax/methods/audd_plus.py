@@ -30,7 +30,12 @@ from audd_jax.models.parameters import Params
 from data_pipelines.aus import UNKNOWN
 
 # For the keys that the config leaves unset.
-_PREFERRED = {"model.levelled": True, "loss.balance": 0.5, "estimate_thresholds": True}
+_PREFERRED = {
+    "model.levelled": True,
+    "degrade": True,
+    "loss.balance": 0.5,
+    "estimate_thresholds": True,
+}
 
 
 def settings(config: ConfigDict) -> dict[str, Any]:
@@ -65,7 +70,7 @@ class AuddPlus(Method):
         if step not in range(self.start, self.end, length):
             return state, {}
         teacher = _copy(model_params(state.params))  # the step donates the originals
-        bounds = held_out.logits_at(teacher, (self.doubt, 1 - self.doubt)).astype(np.float32)
+        bounds = held_out.sure_beyond(teacher, self.doubt).astype(np.float32)
         return state.replace(kept={"teacher": teacher, "bounds": replicate(bounds)}), {}
 
     def update(

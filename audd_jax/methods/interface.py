@@ -1,7 +1,7 @@
 """What the training loop asks of a method, and what it hands one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -102,10 +102,10 @@ class HeldOut(Protocol):
     ) -> float | None:
         """Mean F1 over batches of validation frames, or None if there are too few for `plan`."""
 
-    def logits_at(self, model: Params, chances: Sequence[float]) -> np.ndarray:
-        """[chances, aus]: the logits at which a target face has each AU with each chance.
+    def sure_beyond(self, model: Params, doubt: float) -> np.ndarray:
+        """[2, aus]: a target face lacks an AU below the first logit, and has it above the second.
 
-        Estimated without the target's labels. NaN for an AU that the model has not learnt.
+        Estimated without the target's labels. NaN for an AU of which the model is never sure.
         """
 
 

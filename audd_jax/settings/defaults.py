@@ -23,6 +23,7 @@ def defaults() -> ConfigDict:
     config.batch_size = 36
     config.source_only_share = 0.02  # one epoch of the 50
     config.select_by = "last"
+    config.degrade = placeholder(bool)
     config.estimate_thresholds = placeholder(bool)
 
     config.model = ConfigDict(asdict(BASE) | {"levelled": placeholder(bool)})

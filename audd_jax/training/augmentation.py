@@ -1,12 +1,15 @@
-"""The papers' augmentation, on the device: a random crop and a flip."""
+"""Augmentation, on the device: the papers' random crop and flip, and a worse camera."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt8
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from audd_jax.models.au_centres import Centres, mirrored
+
+_MOST_BLUR = 0.8 / 64  # the deviation, as a share of the image's side
+_MOST_NOISE = 4.0  # grey levels
 
 
 def crop_and_flip(
@@ -24,6 +27,18 @@ def follow_crop_and_flip(
     corner, flips = _draw(side - size, key=key)
     moved = centres - corner[None, None, ::-1]
     return jnp.where(flips, mirrored(moved, aus, size), moved)
+
+
+def degrade(
+    image: UInt8[Array, "size size 3"], *, key: PRNGKeyArray
+) -> Float[Array, "size size 3"]:
+    """Blur for half the images, and noise for half. Unaccustomed noise is taken for wrinkles."""
+    keys, size = jax.random.split(key), len(image)
+    blur, noise = jnp.maximum(jax.random.uniform(keys[0], (2,), minval=-1), 0)
+    distances = jnp.arange(size)[:, None] - jnp.arange(size)[None]
+    weights = jax.nn.softmax(-0.5 * (distances / (0.05 + blur * _MOST_BLUR * size)) ** 2)
+    blurred = jnp.einsum("yh,hwc,xw->yxc", weights, image.astype(jnp.float32), weights)
+    return blurred + noise * _MOST_NOISE * jax.random.normal(keys[1], (size, size, 1))
 
 
 def _draw(slack: int, *, key: PRNGKeyArray) -> tuple[Int[Array, " 2"], Bool[Array, ""]]:

@@ -1,6 +1,5 @@
 """Scoring during training: the model's F1 and thresholds, and what a method asks to have tried."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -55,9 +54,8 @@ class Trials:
         logits, labels = np.stack(results, axis=1).reshape(2, -1, len(feed.detector.aus))
         return float(mean_over_aus(f1_scores(labels, expit(logits) >= THRESHOLD)))
 
-    def logits_at(self, model: Params, chances: Sequence[float]) -> np.ndarray:
-        mixture = self._mixture(model)
-        return np.stack([mixture.logit_at(chance) for chance in chances])
+    def sure_beyond(self, model: Params, doubt: float) -> np.ndarray:
+        return self._mixture(model).sure_beyond(doubt)
 
     def thresholds(self, model: Params) -> tuple[float, ...]:
         return self._mixture(model).thresholds()

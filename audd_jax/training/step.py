@@ -17,7 +17,7 @@ from audd_jax.evaluation.scoring import framed_centres
 from audd_jax.methods.interface import Batch, Faces, Loss, Method, Metrics, Plan, State
 from audd_jax.methods.losses import AuLoss
 from audd_jax.models.detector import Detector
-from audd_jax.training.augmentation import crop_and_flip, follow_crop_and_flip
+from audd_jax.training.augmentation import crop_and_flip, degrade, follow_crop_and_flip
 
 
 class Orders(struct.PyTreeNode):
@@ -34,13 +34,16 @@ def build_step(
     loss: AuLoss,
     optimiser: optax.GradientTransformation,
     micro_batches: int,
+    degraded: bool,
 ) -> Any:
     """`step(state, orders, pixels)`, where `pixels` is a batch from `Feed`."""
 
     def step(state: State, orders: Orders, pixels: dict[str, Array]) -> tuple[State, Metrics]:
         plan, labels = orders.plan, pixels["labels"]
         keys = jax.random.split(jax.random.fold_in(jax.random.key(orders.seed), state.step))
-        labelled = _faces(detector, pixels["labelled"], pixels.get("landmarks"), key=keys[0])
+        labelled = _faces(
+            detector, pixels["labelled"], pixels.get("landmarks"), degraded=degraded, key=keys[0]
+        )
         unlabelled = _faces(detector, pixels["unlabelled"], key=keys[1]) if plan.adapting else None
         # Tasks that only fill the devices add nothing to a sum, and must not count in its mean.
         gain = len(labels) * jax.lax.axis_size(AXIS) / plan.tasks.images if plan.tasks else 1
@@ -57,13 +60,21 @@ def build_step(
 
 
 def _faces(
-    detector: Detector, framed: Array, landmarks: Array | None = None, *, key: PRNGKeyArray
+    detector: Detector,
+    framed: Array,
+    landmarks: Array | None = None,
+    *,
+    degraded: bool = False,
+    key: PRNGKeyArray,
 ) -> Faces:
     # Keys follow an image's place in the whole batch, so the number of devices changes nothing.
     places = jax.lax.axis_index(AXIS) * len(framed) + jnp.arange(len(framed))
     keys = jax.vmap(lambda place: jax.random.split(jax.random.fold_in(key, place)))(places)
     size = detector.architecture.image_size
     images = jax.vmap(partial(crop_and_flip, size=size))(framed, key=keys[:, 0])
+    if degraded:
+        own_keys = jax.vmap(lambda key: jax.random.fold_in(key, 1))(keys[:, 0])
+        images = jax.vmap(degrade)(images, key=own_keys)
     if (centres := framed_centres(detector, landmarks)) is not None:
         follow = partial(follow_crop_and_flip, aus=detector.aus, side=framed.shape[1], size=size)
         centres = jax.vmap(follow)(centres, key=keys[:, 0])

@@ -40,7 +40,12 @@ class Trainer:
         )
         self.optimiser = build_optimiser(config.optimiser)
         self.step = build_step(
-            self.method, self.detector, self.loss, self.optimiser, config.micro_batches
+            self.method,
+            self.detector,
+            self.loss,
+            self.optimiser,
+            config.micro_batches,
+            bool(config.degrade),
         )
 
     def orders(self, step: int) -> Orders:

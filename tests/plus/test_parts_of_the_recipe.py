@@ -8,6 +8,7 @@ from audd_jax.methods.audd_plus import settings
 from audd_jax.methods.losses import AuLoss, balancing_weights
 from audd_jax.models.levelling import level
 from audd_jax.settings.loading import load_config, override
+from audd_jax.training.augmentation import degrade
 from audd_jax.training.muon import scale_by_muon
 from tests import needs
 
@@ -34,6 +35,17 @@ def test_levelling_ignores_exposure_colour_and_background_and_mirrors():
     np.testing.assert_allclose(level(changed)[:, :, 8:], level(pixels)[:, :, 8:], atol=0.05)
     np.testing.assert_allclose(level(pixels[:, :, ::-1]), level(pixels)[:, :, ::-1], atol=1e-5)
     assert not level(np.zeros((1, 32, 32, 3))).any()
+
+
+def test_degrading_keeps_brightness_and_place_and_leaves_a_quarter_of_the_images_alone():
+    image = np.zeros((64, 64, 3), np.uint8)
+    image[:, 32:] = 200
+    keys = jax.random.split(jax.random.key(0), 200)
+    change = np.asarray(jax.jit(jax.vmap(lambda key: degrade(image, key=key)))(keys)) - image
+    assert np.abs(change.mean(axis=(1, 2, 3))).max() < 0.3
+    assert 3 < change[:, :, :24].std(axis=(1, 2, 3)).max() < 4.3
+    assert 30 < change[:, :, 31].mean(axis=(1, 2)).max() < 100
+    assert np.mean(np.abs(change).max(axis=(1, 2, 3)) < 1e-6) == pytest.approx(0.27, abs=0.1)
 
 
 def test_the_balanced_loss_is_pytorchs():
