@@ -16,6 +16,7 @@ from audd_jax.evaluation.splits import Frames
 from audd_jax.workdir.trained_model import THRESHOLD, TrainedModel
 
 LEAST_RESPONSE = 50.0
+_USUAL_RATES = 0.5, 75.0  # of the mean over AUs
 
 
 class Health(NamedTuple):
@@ -32,12 +33,16 @@ class Health(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        if (response := mean_over_aus(self.response)) >= LEAST_RESPONSE:
+        response, said = mean_over_aus(self.response), self.said_present.mean()
+        if response < LEAST_RESPONSE:
+            sign = f"responds only {response:.0f}% as much as on the source"
+        elif not _USUAL_RATES[0] <= said <= _USUAL_RATES[1]:
+            sign = f"says that an AU is present {said:.0f}% of the time"
+        else:
             return None
         return (
-            f"On the target the model responds only {response:.0f}% as much as on the source. "
-            "Unless those faces hardly move, it has collapsed there: do not use its output "
-            "before checking it on labelled frames."
+            f"On the target the model {sign}. Unless those faces really are so, it has collapsed "
+            "there: do not use its output before checking it on labelled frames."
         )
 
 

@@ -36,14 +36,14 @@ def calibrate(
     if (workdir / CALIBRATION_FILE).exists() and not overwrite:
         raise UserError(f"{workdir} is calibrated already. Add --overwrite to replace that.")
     frames, _ = labelled_frames(record, dataset_name or record.config.target, splits, data_dir)
-    taught = record.data["labelled"]
-    if taught["dataset"] == frames.dataset.name and (
-        shared := set(taught["subjects"]).intersection(frames.column("subject"))
-    ):
-        raise UserError(
-            f"The model was trained on the labels of subject {min(shared)} of {taught['dataset']}, "
-            "so thresholds chosen there would not hold for others. Choose another --split."
-        )
+    for role, used in record.data.items():
+        shared = set(used["subjects"]).intersection(frames.column("subject"))
+        if role.startswith("labelled") and used["dataset"] == frames.dataset.name and shared:
+            raise UserError(
+                f"The model was trained on the labels of subject {min(shared)} of "
+                f"{used['dataset']}, so thresholds chosen there would not hold for others. "
+                "Choose another --split."
+            )
     names, labels = list(map(au_name, record.config.aus)), frames.labels(record.config.aus)
     present, absent = (labels == 1).sum(axis=0), (labels == 0).sum(axis=0)
     enough = np.minimum(present, absent) >= FEWEST_EXAMPLES

@@ -16,7 +16,7 @@ from audd_jax.evaluation.splits import Frames, refuse_leak, select, stored_name
 from audd_jax.startup import tune_process
 from audd_jax.workdir.calibration import ROLE, read_calibration
 from audd_jax.workdir.record import Record, read_record, read_seen
-from audd_jax.workdir.trained_model import TrainedModel, restore_model
+from audd_jax.workdir.trained_model import ESTIMATED, TrainedModel, restore_model
 from data_pipelines.atomic import write_text
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
@@ -63,6 +63,7 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
         "selected_by": config.select_by,
         "thresholds": dict(zip(names, model.thresholds, strict=True)),
         "thresholds_are": model.thresholds_are,
+        "estimated_on": config.target if model.thresholds_are == ESTIMATED else None,
         "calibrated_on": (used := model.record.data.get(ROLE))
         and {"dataset": used["dataset"], "subjects": len(used["subjects"])},
         "frames": len(frames),

@@ -22,6 +22,9 @@ _SOURCE_SHARE, _SOURCE_FRAMES = 0.02, 10  # the source counts as this many of th
 _FEWEST_EXAMPLES = 3  # of each label in the source
 _LEAST_SEPARATION = 1.0  # in widths; below it the model has not learnt the AU
 _TWO_HUMPS = 3.0  # in widths
+_RARE = 0.02
+_FAINT_HUMPS = 4.0  # stricter, since the long tail of an AU that never occurs can reach 3
+_FAINTEST, _LEAST_FAINT_RATE = 0.25, 0.05
 _ITERATIONS = 40
 
 
@@ -38,6 +41,11 @@ class Mixture(NamedTuple):
         """In widths."""
         return (self.present - self.absent) / np.sqrt(self.variance)
 
+    @property
+    def is_rare(self) -> np.ndarray:
+        """Or never there, or unseen by the model: without labels these look alike."""
+        return self.rate < _RARE
+
     def logit_at(self, chance: float) -> PerAu:
         """The model's logit at which the AU is present with this chance."""
         evidence = logit(chance) - logit(self.rate)
@@ -50,7 +58,7 @@ class Mixture(NamedTuple):
         NaN unless there are two humps: one broad hump can be split too, but not into right answers.
         """
         bounds = np.stack([self.logit_at(doubt), self.logit_at(1 - doubt)])
-        return np.where(self.separation >= _TWO_HUMPS, bounds, np.nan)
+        return np.where((self.separation >= _TWO_HUMPS) & ~self.is_rare, bounds, np.nan)
 
     def chances(self, logits: np.ndarray) -> Probabilities:
         slope = (self.present - self.absent) / self.variance
@@ -68,9 +76,27 @@ def logits_of(probabilities: np.ndarray) -> np.ndarray:
 def fit_mixture(
     source: Probabilities, labels: Int[np.ndarray, "frames aus"], target: Probabilities
 ) -> Mixture:
-    """Expectation-maximisation, from the source's mixture and held loosely to it."""
-    fitted = known = _labelled_mixture(logits_of(source), labels)
-    logits, frames = logits_of(target), len(target)
+    known, logits = _labelled_mixture(logits_of(source), labels), logits_of(target)
+    fitted = _fit(logits, known)
+    # A model that responds faintly to the target has two humps that both pass for "absent".
+    closer = _fit(logits, _faint(known, logits))
+    faint = (
+        fitted.is_rare & (closer.separation >= _FAINT_HUMPS) & (closer.rate >= _LEAST_FAINT_RATE)
+    )
+    return Mixture(*np.where(faint, closer, fitted))
+
+
+def _faint(known: Mixture, logits: np.ndarray) -> Mixture:
+    """The source's mixture, shrunk and moved to cover the target's logits."""
+    low, high = np.quantile(logits, (0.2, 0.98), axis=0)
+    scale = np.maximum((high - low) / (known.present - known.absent), _FAINTEST)
+    distance = scale * (known.present - known.absent)
+    return Mixture(low, low + distance, scale**2 * known.variance, known.rate)
+
+
+def _fit(logits: np.ndarray, known: Mixture) -> Mixture:
+    """Expectation-maximisation, from `known` and held loosely to it."""
+    fitted, frames = known, len(logits)
     prior = max(_SOURCE_SHARE * frames, _SOURCE_FRAMES)
 
     def mean(values: np.ndarray, weights: np.ndarray, expected: PerAu) -> PerAu:

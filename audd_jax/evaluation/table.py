@@ -7,6 +7,7 @@ import pandas as pd
 
 from audd_jax.evaluation.evaluate import Result
 from audd_jax.evaluation.resampling import FEWEST_SUBJECTS
+from audd_jax.workdir.trained_model import FIXED, THRESHOLD
 
 FURTHER_METRICS = {
     "precision": "precision",
@@ -74,6 +75,13 @@ def cautions(result: Result) -> list[str]:
     lines = []
     if result["selected_by"] != "last":
         lines.append("The checkpoint was chosen with the target's validation labels.")
+    if result["estimated_on"] not in (None, result["dataset"]):
+        lines.append(
+            f"The thresholds were estimated for {result['estimated_on']}, not for these frames."
+        )
+    unset = [name for name, value in result["thresholds"].items() if value == THRESHOLD]
+    if unset and result["thresholds_are"] != FIXED:
+        lines.append(f"Too little was known to set the threshold of {' '.join(unset)}: it is 0.5.")
     if used := result["calibrated_on"]:
         lines.append(
             f"Thresholds were chosen with the labels of {used['subjects']} other subjects of "

@@ -25,6 +25,14 @@ def _given_or_epochs(config: ConfigDict, of_epochs: int) -> dict[str, int]:
     return {"steps": config.steps or of_epochs}
 
 
+def _share_of_steps(config: ConfigDict, share: float) -> int:
+    return int(share * config.steps + 1e-6)
+
+
+def _source_only_steps(config: ConfigDict) -> int:
+    return _share_of_steps(config, config.source_only_share)
+
+
 @dataclass(frozen=True)
 class Recipe:
     build: Builder
@@ -35,6 +43,7 @@ class Recipe:
     # The keys that fix a run's length, given the steps that its epochs come to.
     length: Callable[[ConfigDict, int], dict[str, int]] = _given_or_epochs
     settings: Callable[[ConfigDict], dict[str, Any]] = lambda config: {}  # other keys that it sets
+    warm_up: Callable[[ConfigDict], int] = _source_only_steps  # if it adapts
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> Method:
@@ -47,8 +56,11 @@ def _audd(**changes: Any) -> Builder:
 
 def _audd_plus(config: ConfigDict, detector: Detector) -> Method:
     own = config.audd_plus
-    start = max(_share_of_steps(config, own.start_share), _source_only_steps(config))
-    return audd_plus.AuddPlus(detector, start, config.steps, own.rounds, own.doubt)
+    return audd_plus.AuddPlus(detector, _first_round(config), config.steps, own.rounds, own.doubt)
+
+
+def _first_round(config: ConfigDict) -> int:
+    return max(_share_of_steps(config, config.audd_plus.start_share), 1)
 
 
 def _marl(config: ConfigDict, detector: Detector) -> Method:
@@ -64,14 +76,6 @@ def _marl_length(config: ConfigDict, of_epochs: int) -> dict[str, int]:
     return {"steps": first + of_epochs}
 
 
-def _share_of_steps(config: ConfigDict, share: float) -> int:
-    return int(share * config.steps + 1e-6)
-
-
-def _source_only_steps(config: ConfigDict) -> int:
-    return _share_of_steps(config, config.source_only_share)
-
-
 def _ramp(config: ConfigDict) -> Ramp:
     return Ramp(_source_only_steps(config), config.steps)
 
@@ -82,7 +86,7 @@ RECIPES = {
     "cd_unit": Recipe(_audd(token_unit=False), needs_stages=True),
     "td_unit": Recipe(_audd(channel_unit=False)),
     "audd": Recipe(_audd()),
-    "audd_plus": Recipe(_audd_plus, settings=audd_plus.settings),
+    "audd_plus": Recipe(_audd_plus, settings=audd_plus.settings, warm_up=_first_round),
     "dann": Recipe(lambda config, detector: Dann(detector, _ramp(config), **config.dann)),
     "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
     "dta": Recipe(
@@ -98,4 +102,4 @@ def build_method(config: ConfigDict, detector: Detector) -> Method:
     method = recipe.build(config, detector)
     if not recipe.adapts:
         return method
-    return WarmedUp(Supervised(detector), method, _source_only_steps(config))
+    return WarmedUp(Supervised(detector), method, recipe.warm_up(config))

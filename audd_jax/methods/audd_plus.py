@@ -4,6 +4,7 @@ Self-training at a fixed threshold confirms its own bias. Here a round starts by
 rate and threshold on the target, and the teacher and those figures stay fixed until the next.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +59,7 @@ class AuddPlus(Method):
     doubt: float  # an answer is used if its chance of being wrong is below this
 
     def plan(self, step: int) -> Plan:
-        return Plan(adapting=step >= self.start)
+        return Plan(adapting=True)
 
     def begin(self, state: State, *, key: PRNGKeyArray) -> State:
         teacher = jax.tree.map(np.copy, model_params(state.params))
@@ -66,7 +67,7 @@ class AuddPlus(Method):
         return state.replace(kept={"teacher": teacher, "bounds": unsure})
 
     def review(self, state: State, step: int, held_out: HeldOut) -> tuple[State, dict[str, float]]:
-        length = -(-(self.end - self.start) // self.rounds)
+        length = max(math.ceil((self.end - self.start) / self.rounds), 1)
         if step not in range(self.start, self.end, length):
             return state, {}
         teacher = _copy(model_params(state.params))  # the step donates the originals

@@ -13,6 +13,7 @@ from audd_jax.startup import tune_process
 from audd_jax.studies.grid import Run, Study
 from audd_jax.training.run import plan_run, train_as_planned
 from audd_jax.training.validity import check_config
+from audd_jax.workdir.calibration import read_calibration
 from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.record import check_resumable, read_record
 from data_pipelines.atomic import write_text
@@ -84,7 +85,7 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
 
 
 def _finish(study: Study, run: Run, out: Path) -> None:
-    """A finished run needs no checkpoint, unless its test data has changed since."""
+    """A finished run needs no checkpoint, unless its test data or thresholds have changed since."""
     workdir, marker = workdir_of(run, out), result_file(study, run, out)
     planned = plan_run(run.config)
     record = planned.record
@@ -94,8 +95,13 @@ def _finish(study: Study, run: Run, out: Path) -> None:
         train_as_planned(planned, workdir)
     data_dir = Path(record.config.data_dir)
     frames, _ = held_out_frames(workdir, read_record(workdir), None, study.split, data_dir)
-    tested = {"tested": frames.describe(record.config.aus)}
-    if marker.exists() and tested.items() <= json.loads(marker.read_bytes()).items():
+    calibration = read_calibration(workdir)
+    tested = {
+        "tested": frames.describe(record.config.aus),
+        "calibration": calibration and calibration.thresholds,
+    }
+    stored = json.loads(marker.read_bytes()) if marker.exists() else {}
+    if all(stored.get(key) == value for key, value in tested.items()):
         print("It has already finished.", file=sys.stderr)
         return
     write_text(marker, json.dumps(evaluate(workdir, None, study.split, data_dir) | tested))

@@ -50,7 +50,7 @@ def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, l
             row = {"step": step, "learning_rate": float(orders.learning_rate)}
             row |= meter.summarise() | findings
             model, estimates = model_params(state.params), config.estimate_thresholds
-            thresholds = held_out.thresholds(model) if estimates and due else None
+            thresholds = held_out.thresholds(model) if estimates and (due or stopping) else None
             if due:
                 row |= held_out.validate(model, thresholds)
                 stopping = stopping or (jax.process_count() == 1 and should_stop(step))

@@ -50,6 +50,8 @@ def plan_run(config: ConfigDict) -> PlannedRun:
     hosts.wait_for_all("data")
     if recipe.adapts and config.init_from:
         require_source(config)
+    if config.estimate_thresholds and not (recipe.adapts or config.target):
+        raise UserError("Thresholds are estimated on a target: pass --config.target=NAME.")
     adapts = recipe.adapts or bool(config.estimate_thresholds)
     protocol = plan_protocol(config, adapts=adapts, labels_from=recipe.labels_from)
     alignment = protocol.labelled.dataset.alignment
@@ -133,7 +135,8 @@ def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: in
         f"from step {start:,} to {config.steps:,}",
         f"AUs {' '.join(map(str, config.aus))}; {data}",
         f"{jax.device_count()} x {jax.devices()[0].device_kind} on {jax.process_count()} host(s), "
-        f"{jnp.dtype(trainer.detector.numerics.operands).name}",
+        f"{jnp.dtype(trainer.detector.numerics.operands).name}; {config.optimiser.name} at "
+        f"a rate of {config.optimiser.learning_rate:g}",
     ]
     if not protocol.validation:
         lines.append("There is no validation split: validation F1 is measured on training frames.")

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from audd_jax.models.architecture import HYBRID
 from audd_jax.models.parameters import Params
+from audd_jax.workdir.calibration import ROLE
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.record import RUN_FILE, Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel
@@ -85,7 +86,9 @@ def with_ancestry(
     if parent is None:
         return replace(record, data=read_record(workdir).data), read_seen(workdir)
     earlier = {
-        f"{role} earlier": used for role, used in parent.record.data.items() if role != "selection"
+        f"{role} earlier": used
+        for role, used in parent.record.data.items()
+        if role not in ("selection", ROLE)
     }
     folder = Path(record.config.init_from).expanduser()
     if (folder / RUN_FILE).is_file():  # an export keeps no trace of its pictures

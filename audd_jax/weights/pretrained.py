@@ -63,7 +63,7 @@ def fill(backbone: Params, tensors: Tensors, origin: str) -> Params:
         raise UserError(
             f"{origin} does not fit this model: {faults[0]} ({len(faults)} mismatched in all). "
             "`base` takes timm's vit_base_r50_s16_224, the small configs resnet18, MARL vgg19, "
-            "and each `dinov2` config the Hugging Face checkpoint of its size."
+            "and `dinov2` facebook/dinov2-small (docs/training.md has the other sizes)."
         )
     return unflatten_dict(slots | tensors, sep="/")
 

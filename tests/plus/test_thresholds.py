@@ -36,6 +36,15 @@ def test_another_rate_and_another_light_are_told_apart(rate, shift, separation):
 def test_an_au_that_never_occurs_is_not_invented(shift):
     target, _ = domain(0, shift)
     assert (target >= fitted(target).thresholds()).mean() < 0.01
+    assert np.isnan(fitted(target).sure_beyond(0.05)).all()  # nor taught away
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.3])
+@pytest.mark.parametrize("shift", [-3, -1])
+def test_a_faint_response_is_not_taken_for_absence(rate, shift):
+    target, labels = domain(rate)
+    target = expit(0.35 * logit(target) + shift)
+    assert f1_score(labels, target >= fitted(target).thresholds()) > 0.85
 
 
 def test_an_au_that_always_occurs_is_not_denied():
@@ -80,10 +89,10 @@ def test_a_few_labels_find_the_boundary_and_unknown_ones_are_ignored():
     assert best_threshold(*unknown) == threshold
 
 
-def health(target, subjects):
+def health(target, subjects, said=30.0):
     people = np.arange(2000) % 10
     source = pd.DataFrame(logit(domain(0.4, seed=1)[0]), people)
-    return health_of(np.array([90.0]), source, pd.DataFrame(target, subjects), np.zeros(1))
+    return health_of(np.array([90.0]), source, pd.DataFrame(target, subjects), np.array([said]))
 
 
 @pytest.mark.parametrize("subjects", [np.zeros(2000), np.arange(2000) // 2, np.arange(2000)])
@@ -99,3 +108,8 @@ def test_answering_alike_or_by_the_person_is_caught():
     for target in (flat, flat + 4 * rng.standard_normal((10, 1))[people]):
         assert "collapsed" in health(target, people).warning
         assert health(target, people).score < 10
+
+
+@pytest.mark.parametrize("said", [0.0, 100.0])
+def test_one_answer_for_all_is_caught_though_the_logits_move(said):
+    assert "collapsed" in health(logit(domain(0.4)[0]), np.zeros(2000), said).warning
