@@ -18,7 +18,7 @@ from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import open_dataset
 
-_NEEDS_SOURCE = "AUDD needs the labelled source dataset on disk, even with --config.init_from"
+_NEEDS_SOURCE = "Adapting needs the labelled source dataset on disk, even with --config.init_from"
 
 
 def require_source(config: ConfigDict) -> None:

@@ -41,11 +41,12 @@ def test_the_tutorial_on_a_single_video(tmp_path, monkeypatch, face_models):
 
     assert list(pd.read_csv("aus.csv").success) == [1] * 10
     assert Path("overlays/a.mp4.timeline-0.png").exists()
-    data = read_record(Path("runs/adapted")).data
+    data = read_record(Path("runs/again")).data
     assert {role: used["dataset"] for role, used in data.items()} == {
         "labelled": "source",
         "unlabelled": "mine",
         "labelled earlier": "source",
+        "unlabelled earlier": "mine",
     }
 
 
@@ -84,5 +85,5 @@ def test_a_parent_that_does_not_fit_is_refused(tiny_run, model_folder, data_dir,
 
 @pytest.mark.parametrize("source", ["", "bp4d"])
 def test_adapting_without_the_source_says_that_it_is_needed(source, tiny_run, data_dir, tmp_path):
-    with pytest.raises(UserError, match="AUDD needs the labelled source dataset on disk"):
+    with pytest.raises(UserError, match="Adapting needs the labelled source dataset on disk"):
         train(tiny_config(data_dir=data_dir, init_from=tiny_run, source=source), tmp_path)
