@@ -16,7 +16,7 @@ from audd_jax.evaluation.splits import Frames
 from audd_jax.workdir.trained_model import THRESHOLD, TrainedModel
 
 LEAST_RESPONSE = 50.0
-_USUAL_RATES = 0.5, 75.0  # of the mean over AUs
+_USUAL_RATES = 1.0, 90.0  # of the commonest AU
 
 
 class Health(NamedTuple):
@@ -33,11 +33,11 @@ class Health(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        response, said = mean_over_aus(self.response), self.said_present.mean()
+        response, said = mean_over_aus(self.response), self.said_present.max()
         if response < LEAST_RESPONSE:
             sign = f"responds only {response:.0f}% as much as on the source"
         elif not _USUAL_RATES[0] <= said <= _USUAL_RATES[1]:
-            sign = f"says that an AU is present {said:.0f}% of the time"
+            sign = f"finds its commonest AU in {said:.0f}% of the frames"
         else:
             return None
         return (

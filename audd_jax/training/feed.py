@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from audd_jax.devices import divide, own_share
+from audd_jax.evaluation.scoring import read_faces
 from audd_jax.evaluation.splits import Frames
 from audd_jax.methods.interface import Plan, Tasks
 from audd_jax.models.detector import Detector
 from data_pipelines import sampling
 from data_pipelines.aus import UNKNOWN
-from data_pipelines.batches import framed_size, read_landmarks, read_pixels
 
 Pixels = dict[str, np.ndarray]  # "labelled" and "labels"; "landmarks" and "unlabelled" if needed
 
@@ -29,8 +29,7 @@ class Feed:
 
     def batches(self, plan_of: Callable[[int], Plan], steps: int) -> grain.MapDataset:
         """Element i is step i's batch, on the devices, so `batches[step:]` resumes exactly."""
-        shape, labels = self.detector.architecture, self.labelled.labels(self.detector.aus)
-        side, dataset = framed_size(shape.image_size), self.labelled.dataset
+        labels = self.labelled.labels(self.detector.aus)
         samplers: dict[Tasks | None, sampling.Sampler] = {}
         targets = sampling.shuffled(len(self.unlabelled or [0]), self.batch_size, 2 * self.seed + 1)
 
@@ -41,16 +40,14 @@ class Feed:
             drawn = samplers[plan.tasks](step)
             places = own_share(np.arange(self._padded_size(plan.tasks)))
             chosen, padding = drawn[places % len(drawn)], places >= len(drawn)
-            rows = self.labelled.rows[chosen]
-            batch = {
-                "labelled": read_pixels(dataset, rows, side),
-                "labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen]),
-            }
-            if shape.reads_landmarks:
-                batch["landmarks"] = read_landmarks(dataset, rows)
+            pixels, landmarks = read_faces(self.detector, self.labelled.where(chosen))
+            known = np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])
+            batch = {"labelled": pixels, "labels": known}
+            if landmarks is not None:
+                batch["landmarks"] = landmarks
             if plan.adapting and self.unlabelled is not None:
-                rows = self.unlabelled.rows[own_share(targets(step))]
-                batch["unlabelled"] = read_pixels(self.unlabelled.dataset, rows, side)
+                frames = self.unlabelled.where(own_share(targets(step)))
+                batch["unlabelled"], _ = read_faces(self.detector, frames)
             return batch
 
         return grain.MapDataset.range(steps).map(load).map(divide)
