@@ -9,8 +9,8 @@ import pytest
 
 import audd_jax
 from audd_jax.cli.main import main
+from audd_jax.evaluation import scoring
 from audd_jax.evaluation.evaluate import evaluate
-from audd_jax.training import feed
 from audd_jax.training.run import train
 from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.trained_model import restore_model
@@ -58,7 +58,7 @@ def test_tasks_and_meta_tests_never_read_a_test_subject(rig, tmp_path, monkeypat
         splits.append(set(dataset.frames["split"].iloc[rows]))
         return read_pixels(dataset, rows, side)
 
-    monkeypatch.setattr(feed, "read_pixels", noting)
+    monkeypatch.setattr(scoring, "read_pixels", noting)
     train(
         tiny_marl(data_dir=rig, steps=2, **{"model.network": "plain", "marl.meta": False}), tmp_path
     )

@@ -8,6 +8,7 @@ import optax
 import pytest
 from hypothesis import given, settings, strategies
 
+from audd_jax.evaluation import scoring
 from audd_jax.methods import build_method
 from audd_jax.methods.interface import Batch, Faces
 from audd_jax.methods.losses import AuLoss, rarity_weights
@@ -15,7 +16,7 @@ from audd_jax.models.detector import initialise
 from audd_jax.models.layers import FROZEN_STATISTICS
 from audd_jax.models.numerics import Numerics
 from audd_jax.settings.loading import load_config, override
-from audd_jax.training import feed, run
+from audd_jax.training import run
 from audd_jax.training.run import plan_run
 from audd_jax.training.trainer import Trainer
 from audd_jax.workdir.trained_model import build_detector
@@ -120,7 +121,7 @@ def test_the_first_stage_ends_with_the_parameters_that_tested_best():
 
 
 def test_padding_keeps_each_task_whole_and_its_extra_ones_unlabelled(rig, monkeypatch):
-    monkeypatch.setattr(feed, "read_pixels", lambda dataset, rows, side: rows)
+    monkeypatch.setattr(scoring, "read_pixels", lambda dataset, rows, side: rows)
     record, protocol = plan_run(tiny_marl(data_dir=rig))
     trainer = Trainer(record.config)
     batch = jax.device_get(trainer.feed(protocol).batches(trainer.method.plan, 1)[0])
