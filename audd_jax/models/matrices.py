@@ -1,26 +1,38 @@
-"""Matrix products, and their gradients in the form that the CPU's fast kernels take."""
+"""Matrix products, with operands and gradients in the form that the CPU's fast kernels take."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float
 
 from audd_jax.models.numerics import Numerics
 
-_WORTH_TRANSPOSING = 128  # below this width, the copy costs more than the faster kernel saves
+_WORTH_TRANSPOSING = 128  # in float32; below this width the copy costs more than it saves
 
 
 def product(
-    left: Float[Array, "rows inner"],
-    right: Float[Array, "inner columns"],
+    left: Float[Array, "*batch rows inner"],
+    right: Float[Array, "*batch inner columns"],
     numerics: Numerics,
-) -> Float[Array, "rows columns"]:
+) -> Float[Array, "*batch rows columns"]:
     return (_cpu_product if numerics.platform == "cpu" else _plain_product)(left, right, numerics)
 
 
+def transposed(right: Array, numerics: Numerics) -> Array:
+    """XLA:CPU runs a bf16 product in float32 if either operand lies on its side."""
+    return _turned(right.astype(numerics.operands)) if numerics.is_cpu_bfloat16 else right.mT
+
+
+def rearranged(move: Callable[[Array], Array], numerics: Numerics, x: Array) -> Array:
+    """`move(x)` for an operand, where `move` only copies elements and adds zeros."""
+    return _moved_as_integers(move, x) if numerics.is_cpu_bfloat16 else move(x)
+
+
 def _plain_product(left: Array, right: Array, numerics: Numerics) -> Array:
-    return jnp.dot(
+    return jnp.matmul(
         left.astype(numerics.operands),
         right.astype(numerics.operands),
         precision=numerics.precision,
@@ -42,22 +54,35 @@ def _backward(
 ) -> tuple[Array, Array]:
     """Unlike autodiff's, these keep bf16 operands narrow.
 
-    XLA:CPU sums over a left operand's rows at half speed, so the narrower one is transposed first.
+    In float32 too, XLA:CPU sums over a left operand's rows at half speed. So the narrower one is
+    transposed first.
     """
     left, right = saved
-    inner, columns = right.shape
-    if min(inner, columns) < _WORTH_TRANSPOSING:
-        of_right = _cpu_product(left.T, cotangent, numerics)
+    inner, columns = right.shape[-2:]
+    if min(inner, columns) < _WORTH_TRANSPOSING and not numerics.is_cpu_bfloat16:
+        of_right = _cpu_product(left.mT, cotangent, numerics)
     elif inner <= columns:
-        of_right = _cpu_product(_transposed(left), cotangent, numerics)
+        of_right = _cpu_product(_turned(left.astype(numerics.operands)), cotangent, numerics)
     else:
-        of_right = _transposed(_cpu_product(_transposed(cotangent), left, numerics))
-    return _cpu_product(cotangent, right.T, numerics), of_right
-
-
-def _transposed(x: Array) -> Array:
-    """In memory: the barriers stop XLA from folding it into a product again."""
-    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(x).T)
+        turned = _turned(cotangent.astype(numerics.operands))
+        of_right = _turned(_cpu_product(turned, left, numerics))
+    of_left = _cpu_product(cotangent, transposed(right, numerics), numerics)
+    return of_left.astype(left.dtype), of_right.astype(right.dtype)
 
 
 _cpu_product.defvjp(_forward, _backward)
+
+
+def _turned(x: Array) -> Array:
+    """Transposed in memory, by a tiled copy: XLA can neither fold nor fuse a fixed layout away."""
+    by_rows = partial(with_layout_constraint, layouts=Layout(tuple(range(x.ndim))))
+    return by_rows(by_rows(x).mT)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _moved_as_integers(move: Callable[[Array], Array], x: Array) -> Array:
+    """XLA:CPU would widen bf16 to move it. It cancels the last cast against the product's."""
+    return move(x.astype(jnp.bfloat16).view(jnp.uint16)).view(jnp.bfloat16).astype(x.dtype)
+
+
+_moved_as_integers.defjvp(lambda move, x, change: (_moved_as_integers(move, *x), move(*change)))

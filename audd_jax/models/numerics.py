@@ -18,6 +18,10 @@ class Numerics:
     for_gradients: bool = True  # otherwise they stay right, but the forward pass is favoured
 
     @property
+    def is_cpu_bfloat16(self) -> bool:
+        return self.platform == "cpu" and self.operands == jnp.bfloat16
+
+    @property
     def precision(self) -> jax.lax.Precision | None:
         # Left alone, a GPU rounds float32 operands to 10 bits.
         return jax.lax.Precision.HIGHEST if self.operands == jnp.float32 else None

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from audd_jax.models.matrices import product
+from audd_jax.models.matrices import product, transposed
 from audd_jax.models.numerics import Numerics
-from audd_jax.models.patches import convolve_patches
+from audd_jax.models.patches import Padding, convolve_patches
+from audd_jax.models.strips import convolve_strips
 from audd_jax.models.winograd import convolve_3x3
 
 Maps = Float[Array, "batch height width channels"]
-Padding = tuple[int, int]  # before and after, along both height and width
-_WINOGRAD_CHANNELS = 64  # below this, its transforms cost more than it saves
+_MANY_CHANNELS = 64  # below this, Winograd and strips cost more than they save
 
 
 def matmul(
@@ -30,11 +30,12 @@ def convolve(
 ) -> Maps:
     if kernel.shape[0] == 1:
         return matmul(x[:, ::stride, ::stride], kernel[0, 0], numerics)
-    if numerics.platform == "cpu":  # in float32: there, bf16 convolutions are no faster
-        if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _WINOGRAD_CHANNELS:
-            return convolve_3x3(x, kernel)
-        if numerics.for_gradients:
-            return convolve_patches(x, kernel, stride, padding)
+    if numerics.platform == "cpu":
+        narrow = numerics.is_cpu_bfloat16
+        if (len(kernel), stride, padding) == (3, 1, (1, 1)) and x.shape[-1] >= _MANY_CHANNELS:
+            return convolve_strips(x, kernel, numerics) if narrow else convolve_3x3(x, kernel)
+        if numerics.for_gradients or narrow:
+            return convolve_patches(x, kernel, stride, padding, numerics)
     return lax.conv_general_dilated(
         x.astype(numerics.results),
         kernel.astype(numerics.results),
@@ -58,9 +59,9 @@ def attend(
         query = jnp.pad(query, ((0, 0), (0, queries % 2), (0, 0), (0, 0)))
         return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")[:, :queries]
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
-    logits = jnp.matmul(query * features**-0.5, key.mT, precision=numerics.precision)
+    logits = product(query * features**-0.5, transposed(key, numerics), numerics)
     logits = logits.astype(jnp.float32)
     weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
     # Dividing after the product, on fewer numbers, saves XLA:CPU a third of the time.
-    mixed = jnp.matmul(weights.astype(value.dtype), value, precision=numerics.precision)
+    mixed = product(weights, value, numerics)
     return (mixed / weights.sum(axis=-1, keepdims=True)).astype(value.dtype).swapaxes(1, 2)

@@ -67,6 +67,38 @@ def test_convolving_by_patches_equals_the_direct_convolution(size, stride, paddi
     )
 
 
+@pytest.mark.parametrize(
+    ("size", "inputs", "stride", "padding"),
+    [(3, 64, 1, (1, 1)), (3, 3, 2, (0, 1)), (1, 64, 1, (0, 0))],
+    ids=["strips", "patches", "a plain product"],
+)
+def test_bfloat16_convolutions_of_small_integers_are_exact_to_the_second_order(
+    size, inputs, stride, padding
+):
+    def derivatives(convolution):
+        def pulled_back(x, kernel, cotangent):
+            value, pull_back = jax.vjp(convolution, x, kernel)
+            return value, *pull_back(cotangent)
+
+        def twice(*arrays):
+            first, pull_back = jax.vjp(pulled_back, *arrays)
+            return *first, *pull_back(arrays[2:] + arrays[:2])
+
+        shapes = (2, 4, 6, inputs), (size, size, inputs, 5), (2, 4 // stride, 6 // stride, 5)
+        return jax.jit(twice)(*(normal(*shape).round() for shape in shapes))
+
+    def direct(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), (padding, padding), dimension_numbers=layout
+        )
+
+    narrow = Numerics(jnp.bfloat16)
+    fast = derivatives(lambda x, kernel: convolve(x, kernel, stride, padding, narrow))
+    for ours, theirs in zip(fast, derivatives(direct), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("shape", [(8, 16), (128, 130), (130, 128)])
 def test_each_form_of_a_products_gradient_equals_autodiffs(shape):
     inputs = normal(3, 5, shape[0]), normal(*shape)
