@@ -82,7 +82,7 @@ def _encode(pictures: Iterable[tuple[float, np.ndarray]], path: Path) -> None:
         stamp = -1
         for seconds, picture in pictures:
             if stamp < 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
             stamp = max(round(seconds / _TICK), stamp + 1)  # MP4 can't hold time that stands still
             frame.pts, frame.time_base = stamp, _TICK

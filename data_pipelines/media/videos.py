@@ -43,7 +43,7 @@ def read_video(path: Path) -> Generator[VideoFrame, None, None]:
         sorted_times = iter(frame_times(path).tolist() if container.format.name == "avi" else ())
         start = None
         for index, decoded in enumerate(container.decode(stream)):
-            stamp = index / _rate(stream) if decoded.pts is None else decoded.time
+            stamp = index / _rate(stream) if decoded.time is None else decoded.time
             time = next(sorted_times, stamp)
             start = time if start is None else start
             yield VideoFrame(index + 1, time - start, decoded, pixel_aspect)
@@ -85,13 +85,11 @@ def _rate(stream: av.VideoStream) -> float:
 def _video_stream(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
     try:
         # A file can be a playlist, whose addresses FFmpeg would fetch.
-        with av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-        ) as container:
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise Unreadable(f"{path}: holds no video that can be decoded; convert it to MP4")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise TooLarge(path)
             yield container, stream
     except FileNotFoundError:

@@ -102,6 +102,13 @@ def test_times_in_an_avi_run_forwards(tmp_path):
     assert [frame.seconds for frame in read_video(video)] == pytest.approx(np.arange(8) / 10)
 
 
+def test_a_video_whose_tags_are_not_utf8(tmp_path):
+    video = write_video(tmp_path / "a.avi", [numbered_frame(number) for number in (1, 2, 3)])
+    assert b"Lavf" in video.read_bytes()  # the encoder's tag
+    write(video, video.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert [frame.number for frame in read_video(video)] == [1, 2, 3]
+
+
 def test_frames_after_a_hole_in_a_video_are_not_given_wrong_numbers(tmp_path, prepare):
     video = write_video(tmp_path / "a.avi", [numbered_frame(number) for number in range(1, 61)])
     content = bytearray(video.read_bytes())

@@ -60,13 +60,12 @@ def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not(m
 
 
 def test_the_meta_loss_and_all_its_gradients_equal_pytorchs(monkeypatch):
-    monkeypatch.setattr("audd_jax.models.products._WINOGRAD_CHANNELS", 16)
+    monkeypatch.setattr("audd_jax.models.products._MANY_CHANNELS", 16)
     needs.module("timm")
     from benchmarks.marl_agreement import both_sides
 
-    ours, theirs = both_sides(
-        tiny_marl(aus="1,12,24", **{"marl.inner_rate": 0.1, "model.stage_depths": "1,1"})
-    )
+    changes = {"marl.inner_rate": 0.1, "model.stage_depths": "1,1"}
+    ours, theirs = both_sides(tiny_marl(aus="1,12,24", precision="float32", **changes))
     assert ours[0] == pytest.approx(theirs[0], rel=1e-5)
     for (path, mine), reference in zip(
         jax.tree.leaves_with_path(ours[1]), jax.tree.leaves(theirs[1]), strict=True
