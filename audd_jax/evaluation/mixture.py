@@ -21,9 +21,8 @@ _RATES = 0.01, 0.95
 _SOURCE_SHARE, _SOURCE_FRAMES = 0.02, 10  # the source counts as this many of the target's frames
 _FEWEST_EXAMPLES = 3  # of each label in the source
 _LEAST_SEPARATION = 1.0  # in widths; below it the model has not learnt the AU
-_TWO_HUMPS = 3.0  # in widths
 _RARE = 0.02
-_FAINT_HUMPS = 4.0  # stricter, since the long tail of an AU that never occurs can reach 3
+_FAINT_HUMPS = 4.0  # in widths; the long tail of an AU that never occurs can reach 3
 _FAINTEST, _LEAST_FAINT_RATE = 0.25, 0.05
 _ITERATIONS = 40
 
@@ -46,26 +45,18 @@ class Mixture(NamedTuple):
         """Or never there, or unseen by the model: without labels these look alike."""
         return self.rate < _RARE
 
-    def logit_at(self, chance: float) -> PerAu:
-        """The model's logit at which the AU is present with this chance."""
-        evidence = logit(chance) - logit(self.rate)
+    @property
+    def boundary(self) -> PerAu:
+        """The model's logit at which the AU is as likely present as absent."""
         middle, distance = (self.absent + self.present) / 2, self.present - self.absent
-        return middle + evidence * self.variance / distance
-
-    def sure_beyond(self, doubt: float) -> Float[np.ndarray, "2 aus"]:
-        """Absent below the first and present above the second, with a chance of `doubt` to err.
-
-        NaN unless there are two humps: one broad hump can be split too, but not into right answers.
-        """
-        bounds = np.stack([self.logit_at(doubt), self.logit_at(1 - doubt)])
-        return np.where((self.separation >= _TWO_HUMPS) & ~self.is_rare, bounds, np.nan)
+        return middle - logit(self.rate) * self.variance / distance
 
     def chances(self, logits: np.ndarray) -> Probabilities:
         slope = (self.present - self.absent) / self.variance
-        return expit((logits - self.logit_at(0.5)) * slope)
+        return expit((logits - self.boundary) * slope)
 
     def thresholds(self) -> tuple[float, ...]:
-        chosen = expit(np.clip(self.logit_at(0.5), -_LARGEST_LOGIT, _LARGEST_LOGIT))
+        chosen = expit(np.clip(self.boundary, -_LARGEST_LOGIT, _LARGEST_LOGIT))
         return tuple(np.nan_to_num(chosen, nan=THRESHOLD).round(6).tolist())
 
 

@@ -25,25 +25,16 @@ def _given_or_epochs(config: ConfigDict, of_epochs: int) -> dict[str, int]:
     return {"steps": config.steps or of_epochs}
 
 
-def _share_of_steps(config: ConfigDict, share: float) -> int:
-    return int(share * config.steps + 1e-6)
-
-
-def _source_only_steps(config: ConfigDict) -> int:
-    return _share_of_steps(config, config.source_only_share)
-
-
 @dataclass(frozen=True)
 class Recipe:
     build: Builder
-    adapts: bool = True  # reads the target's images, without their labels
+    adapts: bool = True  # trains on the target's images, without their labels
     labels_from: str = "source"
     networks: tuple[str, ...] = (HYBRID,)  # those that it can train
     needs_stages: bool = False  # it drops their channels, and DINOv2 has none
     # The keys that fix a run's length, given the steps that its epochs come to.
     length: Callable[[ConfigDict, int], dict[str, int]] = _given_or_epochs
     settings: Callable[[ConfigDict], dict[str, Any]] = lambda config: {}  # other keys that it sets
-    warm_up: Callable[[ConfigDict], int] = _source_only_steps  # if it adapts
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> Method:
@@ -52,15 +43,6 @@ def _supervised(config: ConfigDict, detector: Detector) -> Method:
 
 def _audd(**changes: Any) -> Builder:
     return lambda config, detector: Audd(detector, config.seed, **config.audd.to_dict() | changes)
-
-
-def _audd_plus(config: ConfigDict, detector: Detector) -> Method:
-    own = config.audd_plus
-    return audd_plus.AuddPlus(detector, _first_round(config), config.steps, own.rounds, own.doubt)
-
-
-def _first_round(config: ConfigDict) -> int:
-    return max(_share_of_steps(config, config.audd_plus.start_share), 1)
 
 
 def _marl(config: ConfigDict, detector: Detector) -> Method:
@@ -76,6 +58,10 @@ def _marl_length(config: ConfigDict, of_epochs: int) -> dict[str, int]:
     return {"steps": first + of_epochs}
 
 
+def _source_only_steps(config: ConfigDict) -> int:
+    return int(config.source_only_share * config.steps + 1e-6)
+
+
 def _ramp(config: ConfigDict) -> Ramp:
     return Ramp(_source_only_steps(config), config.steps)
 
@@ -86,7 +72,7 @@ RECIPES = {
     "cd_unit": Recipe(_audd(token_unit=False), needs_stages=True),
     "td_unit": Recipe(_audd(channel_unit=False)),
     "audd": Recipe(_audd()),
-    "audd_plus": Recipe(_audd_plus, settings=audd_plus.settings, warm_up=_first_round),
+    "audd_plus": Recipe(_supervised, adapts=False, settings=audd_plus.settings),
     "dann": Recipe(lambda config, detector: Dann(detector, _ramp(config), **config.dann)),
     "mcd": Recipe(lambda config, detector: Mcd(detector, _ramp(config), **config.mcd)),
     "dta": Recipe(
@@ -102,4 +88,4 @@ def build_method(config: ConfigDict, detector: Detector) -> Method:
     method = recipe.build(config, detector)
     if not recipe.adapts:
         return method
-    return WarmedUp(Supervised(detector), method, recipe.warm_up(config))
+    return WarmedUp(Supervised(detector), method, _source_only_steps(config))

@@ -102,12 +102,6 @@ class HeldOut(Protocol):
     ) -> float | None:
         """Mean F1 over batches of validation frames, or None if there are too few for `plan`."""
 
-    def sure_beyond(self, model: Params, doubt: float) -> np.ndarray:
-        """[2, aus]: a target face lacks an AU below the first logit, and has it above the second.
-
-        Estimated without the target's labels. NaN for an AU of which the model is never sure.
-        """
-
 
 class Method(ABC):
     @abstractmethod

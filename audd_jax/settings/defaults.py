@@ -37,12 +37,7 @@ def defaults() -> ConfigDict:
     config.audd.token_weight = 1.0
     config.audd.stop_at_chance = False
 
-    config.audd_plus = ConfigDict()
-    config.audd_plus.start_share = 0.5
-    config.audd_plus.rounds = 2
-    config.audd_plus.doubt = 0.05
-    config.audd_plus.muon_gain = 6.0
-
+    config.audd_plus = ConfigDict({"muon_gain": 6.0})
     config.dann = ConfigDict({"weight": 0.3})
     config.mcd = ConfigDict({"weight": 1.0, "generator_steps": 1})
     config.dta = ConfigDict({"weight": 1.0, "drop_rate": 0.1, "budget": 0.02})

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from audd_jax.devices import AXIS
 from audd_jax.evaluation.metrics import always_present_f1, f1_scores, mean_over_aus
-from audd_jax.evaluation.mixture import Mixture, fit_mixture
+from audd_jax.evaluation.mixture import fit_mixture
 from audd_jax.evaluation.protocol import Protocol
 from audd_jax.evaluation.scoring import central_view, score_frames
 from audd_jax.evaluation.splits import Frames
@@ -54,11 +54,13 @@ class Trials:
         logits, labels = np.stack(results, axis=1).reshape(2, -1, len(feed.detector.aus))
         return float(mean_over_aus(f1_scores(labels, expit(logits) >= THRESHOLD)))
 
-    def sure_beyond(self, model: Params, doubt: float) -> np.ndarray:
-        return self._mixture(model).sure_beyond(doubt)
-
     def thresholds(self, model: Params) -> tuple[float, ...]:
-        return self._mixture(model).thresholds()
+        assert self.protocol.unlabelled is not None
+        source = self._watched.at_most(_MIXTURE_FRAMES)
+        target = self.protocol.unlabelled.at_most(_MIXTURE_FRAMES)
+        labels = source.labels(self.protocol.aus)
+        mixture = fit_mixture(self._score(model, source), labels, self._score(model, target))
+        return mixture.thresholds()
 
     def validate(self, model: Params, thresholds: tuple[float, ...] | None) -> Row:
         """`thresholds` are the target's, so only its frames are judged by them."""
@@ -79,13 +81,6 @@ class Trials:
     def _watched(self) -> Frames:
         """Without a validation split, training frames still reveal a collapse."""
         return self.protocol.validation or self.protocol.labelled
-
-    def _mixture(self, model: Params) -> Mixture:
-        assert self.protocol.unlabelled is not None
-        source = self._watched.at_most(_MIXTURE_FRAMES)
-        target = self.protocol.unlabelled.at_most(_MIXTURE_FRAMES)
-        labels = source.labels(self.protocol.aus)
-        return fit_mixture(self._score(model, source), labels, self._score(model, target))
 
     def _score(self, model: Params, frames: Frames) -> np.ndarray:
         probabilities = score_frames(self.feed.detector, model, frames)

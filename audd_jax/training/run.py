@@ -48,11 +48,11 @@ def plan_run(config: ConfigDict) -> PlannedRun:
     if hosts.is_first():
         draw_if_missing(Path(config.data_dir), [config.source, config.target])
     hosts.wait_for_all("data")
-    if recipe.adapts and config.init_from:
+    adapts = recipe.adapts or bool(config.estimate_thresholds)
+    if adapts and config.init_from:
         require_source(config)
     if config.estimate_thresholds and not (recipe.adapts or config.target):
         raise UserError("Thresholds are estimated on a target: pass --config.target=NAME.")
-    adapts = recipe.adapts or bool(config.estimate_thresholds)
     protocol = plan_protocol(config, adapts=adapts, labels_from=recipe.labels_from)
     alignment = protocol.labelled.dataset.alignment
     return PlannedRun(Record(_resolved(config, protocol), alignment, protocol.describe()), protocol)

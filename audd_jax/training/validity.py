@@ -36,8 +36,6 @@ _BELOW = {
     "seed": 2**31,
     "source_only_share": 1,
     "audd.drop_ratio": 1,
-    "audd_plus.start_share": 1,
-    "audd_plus.doubt": 0.5,
     "dta.drop_rate": 1,
     "dta.budget": 1,
     "optimiser.ramp_share": 1,

@@ -13,13 +13,12 @@ import audd_jax
 from audd_jax.cli.main import main
 from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.training.run import train
-from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.trained_model import restore_model
 from tests.tiny import cut_back, parameters, prepared_with, tiny_config
 
-# Long enough to learn an AU of the drawn faces. Rounds start at 140 and 150.
+# Long enough to learn an AU of the drawn faces.
 PLUS = {"method": "audd_plus", "steps": 160, "checkpoint_every": 145, "log_every": 20}
-PLUS |= {"model.image_size": 32, "audd_plus.start_share": 0.875}
+PLUS |= {"model.image_size": 32}
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +33,7 @@ def copy(plus_run, tmp_path):
     return Path(shutil.copytree(plus_run, tmp_path / "run"))
 
 
-def test_the_target_teaches_once_the_rounds_start(plus_run):
-    rows = read_metrics(plus_run)
-    assert [row["step"] for row in rows if "self_training_loss" in row] == [145, 160]
-    assert 0.02 < rows[-1]["answered_present_share"] < rows[-1]["answered_share"] < 1
-
-
-def test_resuming_within_a_round_with_other_target_labels_changes_nothing(
-    plus_run, manifests, data_dir, tmp_path
-):
+def test_resuming_with_other_target_labels_changes_nothing(plus_run, manifests, data_dir, tmp_path):
     def invert(table):
         aus = table.filter(like="AU").columns
         table[aus] = 1 - table[aus]

@@ -36,7 +36,6 @@ def test_another_rate_and_another_light_are_told_apart(rate, shift, separation):
 def test_an_au_that_never_occurs_is_not_invented(shift):
     target, _ = domain(0, shift)
     assert (target >= fitted(target).thresholds()).mean() < 0.01
-    assert np.isnan(fitted(target).sure_beyond(0.05)).all()  # nor taught away
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])
@@ -62,17 +61,6 @@ def test_one_frame_or_a_still_face_gives_a_usable_threshold(target):
 def test_what_the_source_did_not_teach_keeps_the_usual_threshold(source):
     mixture = fit_mixture(*source, domain(0.3, -3)[0])
     assert mixture.thresholds() == (0.5,)
-    assert np.isnan(mixture.sure_beyond(0.05)).all()
-
-
-def test_sure_answers_are_right_and_one_broad_hump_gives_none():
-    target, labels = domain(0.2, shift=2, separation=6)
-    (low,), (high,) = expit(fitted(target).sure_beyond(0.05))
-    assert labels[target < low].mean() < 0.01
-    assert labels[target > high].mean() > 0.99
-    assert np.mean((target < low) | (target > high)) > 0.85
-    confused = expit(np.random.default_rng(0).normal(-1, 4, (2000, 1)))
-    assert np.isnan(fitted(confused).sure_beyond(0.05)).all()
 
 
 def test_unknown_source_labels_count_nowhere():
