@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config = shipped_config("small")
     config.model.update(asdict(dinov2(image_size=98)))
     config.pretrained = "facebook/dinov2-small"
-    config.optimiser.learning_rate = 5e-5
+    config.optimiser.learning_rate = 1e-5  # at 5e-5 one seed in three learnt nothing
     config.audd_plus.muon_gain = 0.0  # untried here, where it would nearly double a step
     return config
