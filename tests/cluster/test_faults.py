@@ -103,6 +103,6 @@ def test_memory_is_flat_over_ten_times_the_steps(quick, tmp_path):
         return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1000
 
     early = megabytes_at(40)
-    # 360 kept batches would add 95, and 18 kept states 128. Saves fragment the heap by up to 60.
+    # 360 kept batches would add 95, and 18 kept states 128. The 18 saves add up to 60.
     assert megabytes_at(400) - early < 85
     assert len(saved_steps(tmp_path)) <= 3  # one may await its pruning
