@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,7 +27,7 @@ class Stopped(UserError):
 def joined(
     coordinator: str | None, hosts: int | None, host: int | None, *, stops_itself: bool
 ) -> Iterator[None]:
-    """With the hosts that are named or, if none are, with the other tasks of an `srun`.
+    """Joins the hosts that are named or, if none are, the other tasks of an `srun`.
 
     With `stops_itself`, JAX catches SIGTERM and leaves it to the training loop.
     """
@@ -61,6 +63,20 @@ def joined(
         print(f"audd: error: on host {jax.process_index()}: {cause}", file=sys.stderr, flush=True)
         # A normal exit waits for the others, which may be waiting for this one's next step.
         os._exit(1)
+
+
+@contextmanager
+def stop_requests() -> Iterator[Callable[[int], bool]]:
+    """Yields whether SIGTERM came, a scheduler's notice. Ask after each step, on every host."""
+    if jax.process_count() > 1:  # JAX catches the signal, and has all hosts agree on a step
+        yield multihost_utils.reached_preemption_sync_point
+        return
+    requested = threading.Event()
+    previous = signal.signal(signal.SIGTERM, lambda *_: requested.set())
+    try:
+        yield lambda step: requested.is_set()
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def is_first() -> bool:

@@ -8,16 +8,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from audd_jax.devices import divide, replicated
-from audd_jax.evaluation.scoring import scorer
-from audd_jax.models.detector import initialise
-from audd_jax.models.numerics import choose_numerics
-from audd_jax.models.products import matmul
-from audd_jax.training.programs import Programs
-from audd_jax.training.step import Orders
+from audd_jax.evaluation.scoring import program
+from audd_jax.models.parameters import initialise
+from audd_jax.ops import dot
+from audd_jax.ops.numerics import choose_numerics
+from audd_jax.settings.loading import build_detector
+from audd_jax.training.step import StepInputs
 from audd_jax.training.trainer import Trainer
-from audd_jax.workdir.trained_model import build_detector
 from benchmarks.timing import SITE_PAIRS, Figures, peak_resident_gb, time_rounds
-from benchmarks.workload import orders_for, random_pixels
+from tests.reference.workload import inputs_for, random_pixels
 
 
 def train(config: ConfigDict, seconds: float) -> Figures:
@@ -25,15 +24,14 @@ def train(config: ConfigDict, seconds: float) -> Figures:
     state, batch = trainer.initial_state(None), random_pixels(config)
     pixels, images = divide(batch), len(batch["labelled"]) + len(batch.get("unlabelled", ()))
     pairs = SITE_PAIRS if config.method == "audd" else SITE_PAIRS[:1]
-    every_pair = [orders_for(trainer, *sites) for sites in pairs]
-    programs = Programs(trainer.step)
-    programs.prepare(state, [(orders, pixels) for orders in every_pair])
+    every_pair = [inputs_for(trainer, *sites) for sites in pairs]
+    trainer.step.compile(state, [(inputs, pixels) for inputs in every_pair])
 
-    def step(orders: Orders) -> None:
+    def step(inputs: StepInputs) -> None:
         nonlocal state
-        state, _ = programs.run(state, orders, pixels)
+        state, _ = trainer.step(state, inputs, pixels)
 
-    calls = [partial(step, orders) for orders in every_pair]
+    calls = [partial(step, inputs) for inputs in every_pair]
     return time_rounds(calls, lambda: jax.block_until_ready(state), images, seconds) | _peak()
 
 
@@ -41,7 +39,7 @@ def infer(config: ConfigDict, seconds: float) -> Figures:
     detector = build_detector(config)
     params = jax.device_put(initialise(detector, key=jax.random.key(0)), replicated())
     pixels, results = divide((random_pixels(config)["labelled"], None)), []
-    calls = [lambda: results.append(scorer(detector)(params, pixels))] * 3
+    calls = [lambda: results.append(program(detector)(params, pixels))] * 3
     figures = time_rounds(
         calls, lambda: results[-1].block_until_ready(), config.batch_size, seconds
     )
@@ -53,7 +51,7 @@ def machine() -> dict[str, object]:
     numerics, device = choose_numerics(), jax.devices()[0]
     size = 2048 if device.platform == "cpu" else 8192
     x = jax.random.normal(jax.random.key(0), (size, size), numerics.operands)
-    product, durations = jax.jit(lambda a, b: matmul(a, b, numerics)), []
+    product, durations = jax.jit(lambda a, b: dot(a, b, numerics)), []
     for _ in range(10):
         start = time.perf_counter()
         jax.block_until_ready([product(x, x) for _ in range(4)])

@@ -5,7 +5,7 @@ import argparse
 from audd_jax.settings.loading import flatten
 from benchmarks.timing import cells
 from benchmarks.worker import in_new_process
-from benchmarks.workload import benchmark_config
+from tests.reference.workload import benchmark_config
 
 HEADER = """
 | Work | Contender | Images/s, median (range) | Ours is | Start-up, s | Peak GB |

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import jax
 
-from audd_jax.cli.config_flags import split_overrides
+from audd_jax.cli.main import split_overrides
 from audd_jax.devices import divide
-from audd_jax.evaluation.scoring import scorer
-from audd_jax.methods.interface import model_params
+from audd_jax.evaluation.scoring import program as scorer
+from audd_jax.methods.phase import model_params
 from audd_jax.startup import tune_process
 from audd_jax.training.trainer import Trainer
-from benchmarks.workload import benchmark_config, orders_for, random_pixels
+from tests.reference.workload import benchmark_config, inputs_for, random_pixels
 
 STEPS = 2
 
@@ -35,13 +35,13 @@ def main() -> None:
     tune_process()
     trainer = Trainer(benchmark_config(args.config, overrides))
     state, pixels = trainer.initial_state(None), divide(random_pixels(trainer.config))
-    orders = orders_for(trainer, 1, args.token_site)
+    step_inputs = inputs_for(trainer, 1, args.token_site)
     inputs = (model_params(state.params), (pixels["labelled"], pixels.get("landmarks")))
     times = [time.perf_counter()]
     if args.infer:
         lowered = scorer(trainer.detector).lower(*inputs)
     else:
-        lowered = trainer.step.lower(state, orders, pixels)
+        lowered = trainer.step.pmapped.lower(state, step_inputs, pixels)
     times.append(time.perf_counter())
     program = lowered.compile()
     times.append(time.perf_counter())
@@ -54,7 +54,7 @@ def main() -> None:
             if args.infer:
                 program(*inputs).block_until_ready()
             else:
-                state, _ = program(state, orders, pixels)
+                state, _ = program(state, step_inputs, pixels)
         jax.block_until_ready(state)
         return 1000 * (time.perf_counter() - start) / steps
 

@@ -6,7 +6,7 @@ from functools import partial
 from audd_jax.settings.loading import flatten
 from benchmarks.timing import cells
 from benchmarks.worker import in_new_process
-from benchmarks.workload import BATCHES, benchmark_config
+from tests.reference.workload import BATCHES, benchmark_config
 
 HEADER = """
 | Work | Contender | Images/s, median (range) | Ours is | Start-up, s | Peak GB | Matrix rate |

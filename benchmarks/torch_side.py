@@ -6,8 +6,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import SITE_PAIRS, Figures, peak_resident_gb, time_rounds
-from benchmarks.torch_audd import TorchAudd
-from benchmarks.torch_marl import TorchRegions, random_tasks
+from tests.reference.torch_audd import TorchAudd
+from tests.reference.torch_marl import TorchRegions, random_tasks
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.inference.predictor import Predictor, load
-from audd_jax.models.numerics import Numerics
+from audd_jax.ops.numerics import Numerics
 from audd_jax.startup import tune_process
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel

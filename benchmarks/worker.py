@@ -30,7 +30,8 @@ def _run(job: str, arguments: dict[str, Any]) -> Any:
         tune_process()
         if "config" in arguments:
             arguments["config"] = from_flat(arguments["config"])
-    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(**arguments)
+    package = "tests.reference" if module.endswith("agreement") else "benchmarks"
+    return getattr(importlib.import_module(f"{package}.{module}"), function)(**arguments)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from ml_collections import ConfigDict
 
-from audd_jax.models.architecture import dinov2
+from audd_jax.models.backbones.dinov2 import dinov2
 from audd_jax.settings.loading import shipped_config
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from ml_collections import ConfigDict
 
-from audd_jax.models.architecture import MARL
+from audd_jax.methods.marl.vgg import VGG19
 from audd_jax.settings.defaults import defaults
 
 
@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     config.source = "bp4d"
     config.aus = (1, 2, 4, 6, 7, 10, 12, 14, 15, 17, 23, 24)
     config.method = "marl"
-    config.model.update(asdict(MARL))
+    config.model.update(asdict(VGG19))
     config.pretrained = "vgg19.tv_in1k"
     config.epochs = 30
     config.batch_size = 16

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -7,8 +8,15 @@ from tests import needs, processes
 # Set before JAX is imported, here and in the processes that tests start.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is most of the time
+os.environ.setdefault(  # the older emitters compile in a third of the time
+    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+)
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The tests' own, so that they neither fill the user's cache nor read from it.
+CACHE = Path(__file__).parents[1] / ".pytest_cache"
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE / "compiled"))
+os.environ["XDG_STATE_HOME"] = str(CACHE / "state")
 # Or each of the many processes that tests start would compile JAX's source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Started first, so that no worker is left with one of them at the end.
@@ -22,9 +30,20 @@ LONGEST = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "cluster":
+            item.add_marker("slow")
     places = {name: place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(LONGEST)))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def tuned_as_the_commands_are():
+    from audd_jax.startup import tune_process
+
+    tune_process()
 
 
 @pytest.fixture(autouse=True)

@@ -21,6 +21,7 @@ CASES = [(python, way) for python in PYTHONS for way in ("wheel", "git")]
 SHORT = tiny_flags(steps=2, method="source", **{"model.image_size": 16})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("python", "way"), CASES or [(sys.executable, "wheel")])
 def test_the_installed_commands_work(python, way, tmp_path):
     photo = needs.shared("portraits")

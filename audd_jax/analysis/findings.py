@@ -1,6 +1,5 @@
 """Everything that the report shows of one run, measured once and kept without the model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +10,13 @@ from sklearn.manifold import TSNE
 
 from audd_jax.analysis import dropped_tokens, network, samples
 from audd_jax.analysis.domain_gap import discrepancy, probe_accuracy
-from audd_jax.analysis.network import Features
-from audd_jax.analysis.places import spread_over_face
+from audd_jax.analysis.network import Features, spread_over_face
 from audd_jax.analysis.runs import Run
-from audd_jax.analysis.target_health import Health, check_health
 from audd_jax.evaluation.evaluate import Result, summarise
+from audd_jax.evaluation.health import Health, check_health
 from audd_jax.evaluation.predictions import Predictions, predict
-from audd_jax.evaluation.scoring import read_faces
-from audd_jax.evaluation.splits import Frames
-from audd_jax.models.parameters import Params
+from audd_jax.evaluation.scoring import score_frames
+from audd_jax.protocol import Frames
 from audd_jax.workdir.checkpoints import Damaged
 from audd_jax.workdir.logs import Row, read_metrics
 from audd_jax.workdir.trained_model import TrainedModel, restore_model
@@ -83,12 +80,10 @@ class Findings:
 def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     announce("scoring")
     model = restore_model(run.workdir)
-    # One device does the rest; with replicated weights, each would repeat the same work.
-    inside = _Inside(model, jax.device_put(model.params, jax.local_devices()[0]))
     scores = _scores(run, model)
 
     announce("features")
-    domains = [inside.features(frames) for frames in run.domain_samples]
+    domains = [_features(model, frames) for frames in run.domain_samples]
 
     announce("probes")
     two = len(domains) == 2
@@ -98,12 +93,12 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     drops = _drops(run.workdir, model, domains[0])
 
     announce("t-SNE")
-    embedding = _embedding(run, inside)
+    embedding = _embedding(run, model)
     domain_embedding = _domain_embedding(run, domains) if two else _ONE_DOMAIN
-    subject_embedding = _subject_embedding(run, inside)
+    subject_embedding = _subject_embedding(run, model)
 
     announce("Grad-CAM")
-    single, combined = _evidence(run, inside)
+    single, combined = _evidence(run, model)
     return Findings(
         run=run,
         step=model.step,
@@ -121,20 +116,8 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     )
 
 
-@dataclass(frozen=True)
-class _Inside:
-    model: TrainedModel
-    params: Params
-
-    def features(self, frames: Frames) -> Features:
-        detector = self.model.detector
-        return network.features(detector, self.params, read_faces(detector, frames))
-
-    def evidence(self, frames: Frames, aus: tuple[int, ...]) -> Evidence:
-        detector = self.model.detector
-        explained = np.tile(np.isin(self.model.record.config.aus, aus), (len(frames), 1))
-        grids = network.grad_cam(detector, self.params, read_faces(detector, frames), explained)
-        return Evidence(aus, frames, spread_over_face(grids, detector.architecture, PICTURE_SIZE))
+def _features(model: TrainedModel, frames: Frames) -> Features:
+    return score_frames(model.detector, model.params, frames, network.features)
 
 
 def _scores(run: Run, model: TrainedModel) -> Scores | Absent:
@@ -155,30 +138,27 @@ def _probe(run: Run, domains: list[Features]) -> list[float] | Absent:
 
 
 def _drops(workdir: Path, model: TrainedModel, source: Features) -> Drops | Absent:
-    method = dropped_tokens.token_dropper(model)
-    if isinstance(method, str):
-        return method
-    shape, count = model.detector.architecture, dropped_tokens.tokens_dropped(method)
+    if isinstance(unit := dropped_tokens.token_unit(model), str):
+        return unit
     try:
-        discriminators = dropped_tokens.restore_discriminators(workdir, model.step, method)
+        discriminators = dropped_tokens.restore_discriminators(workdir, model)
     except Damaged:
         return "The checkpoint's discriminators are damaged."
     rates = [
-        dropped_tokens.drop_rates(discriminator, means, count, key=jax.random.key(site))
-        for site, (discriminator, means) in enumerate(
-            zip(discriminators, source.token_means, strict=True)
-        )
+        dropped_tokens.drop_rates(unit, params, source.token_means[site], key=jax.random.key(site))
+        for site, params in enumerate(discriminators)
     ]
-    grids = np.array(rates).reshape(len(rates), math.isqrt(shape.tokens), -1)
-    even = 100 * count / shape.tokens
-    return Drops(even + spread_over_face(grids - even, shape, PICTURE_SIZE), even)
+    sizes = model.detector.architecture
+    grids = np.reshape(rates, (-1, sizes.cells, sizes.cells))
+    even = 100 * unit.count(sizes.tokens) / sizes.tokens
+    return Drops(even + spread_over_face(grids - even, sizes, PICTURE_SIZE), even)
 
 
-def _embedding(run: Run, inside: _Inside) -> Embedding | Absent:
+def _embedding(run: Run, model: TrainedModel) -> Embedding | Absent:
     if isinstance(run.test, str):
         return run.test
     frames, au = samples.balanced_sample(run.test, run.aus)
-    points = _t_sne(inside.features(frames).final)
+    points = _t_sne(_features(model, frames).final)
     return _TOO_FEW if points is None else Embedding(points, frames, au)
 
 
@@ -188,11 +168,11 @@ def _domain_embedding(run: Run, domains: list[Features]) -> GroupEmbedding | Abs
     return _by_group(dict(zip(names, features, strict=True)))
 
 
-def _subject_embedding(run: Run, inside: _Inside) -> GroupEmbedding | Absent:
+def _subject_embedding(run: Run, model: TrainedModel) -> GroupEmbedding | Absent:
     if isinstance(run.test, str):
         return run.test
     people = samples.some_subjects(run.test)
-    return _by_group({name: inside.features(frames).final for name, frames in people.items()})
+    return _by_group({name: _features(model, frames).final for name, frames in people.items()})
 
 
 def _by_group(features: dict[str, np.ndarray]) -> GroupEmbedding | Absent:
@@ -209,13 +189,21 @@ def _t_sne(features: np.ndarray) -> np.ndarray | None:
     return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(features)
 
 
-def _evidence(run: Run, inside: _Inside) -> tuple[list[Evidence] | Absent, list[Evidence] | Absent]:
+def _evidence(
+    run: Run, model: TrainedModel
+) -> tuple[list[Evidence] | Absent, list[Evidence] | Absent]:
     if isinstance(test := run.test, str):
         return test, test
 
+    def evidence(frames: Frames, aus: tuple[int, ...]) -> Evidence:
+        given = model.params, np.isin(run.aus, aus).astype(np.float32)
+        grids = score_frames(model.detector, given, frames, network.grad_cam)
+        sizes = model.detector.architecture
+        return Evidence(aus, frames, spread_over_face(grids, sizes, PICTURE_SIZE))
+
     def explain(groups: list[tuple[int, ...]]) -> list[Evidence]:
         faces = {aus: samples.showing(test, aus, _FACES_PER_MAP) for aus in groups}
-        return [inside.evidence(frames, aus) for aus, frames in faces.items() if len(frames)]
+        return [evidence(frames, aus) for aus, frames in faces.items() if len(frames)]
 
     return (
         explain([(au,) for au in run.aus]) or "No test frame is labelled with an AU as present.",

@@ -1,8 +1,5 @@
-"""Looking inside the detector: what each block puts out, and Grad-CAM."""
+"""Looking inside the detector by its hooks: each block's output, and Grad-CAM."""
 
-from collections.abc import Callable
-from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -10,92 +7,89 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from audd_jax.evaluation.scoring import Crops, central_view
-from audd_jax.models.architecture import HYBRID
-from audd_jax.models.detector import Detector
-from audd_jax.models.drop_units import pool_channels, pool_tokens
+from audd_jax.models.architecture import SITES, Architecture
+from audd_jax.models.detector import Detector, Landmarks
+from audd_jax.models.hybrid import Hooks
 from audd_jax.models.parameters import Params
-from audd_jax.models.products import Maps
-
-_PIXELS_PER_BATCH = 4 * 224**2
-_LARGEST_BATCH = 16
+from audd_jax.models.preprocessing import Crops, central_view
+from audd_jax.models.transformer import Tokens
+from audd_jax.ops import Maps
 
 
 class Features(NamedTuple):
-    """MARL's networks have one block, their embeddings, and no tokens."""
-
-    blocks: list[Float[np.ndarray, "faces features"]]  # each of up to six, averaged over space
-    token_means: list[Float[np.ndarray, "faces tokens"]]  # what each TD-Unit reads
-    final: Float[np.ndarray, "faces features"]  # what the AU classifier reads
+    blocks: list[Float[Any, "faces features"]]  # each site's output, averaged over space
+    token_means: list[Float[Any, "faces tokens"]]  # what each TD-Unit reads
+    final: Float[Any, "faces features"]  # what the AU classifier reads
 
 
-def features(detector: Detector, params: Params, faces: Crops) -> Features:
-    return Features(*_in_batches(partial(_features, detector, params), faces))
+def features(
+    detector: Detector, params: Params, crops: Crops, landmarks: Landmarks | None
+) -> Features:
+    blocks: list = []
+    token_means: list = []
+
+    def after_stage(site: int, maps: Maps) -> Maps:
+        blocks.append(maps.mean(axis=(1, 2), dtype=jnp.float32))
+        return maps
+
+    def after_block(site: int, tokens: Tokens) -> Tokens:
+        blocks.append(tokens.mean())
+        token_means.append(tokens.cells.mean(axis=2))
+        return tokens
+
+    inputs, hooks = central_view(detector, crops, landmarks), Hooks(after_stage, after_block)
+    final = detector.bind({"params": params}).features(*inputs, hooks)
+    return Features(blocks if token_means else [final], token_means, final)
 
 
 def grad_cam(
-    detector: Detector, params: Params, faces: Crops, explained: Float[np.ndarray, "faces aus"]
-) -> Float[np.ndarray, "faces rows columns"]:
-    """Evidence for the sum of the logits that `explained` marks. Each map peaks at 1, or is 0."""
-    return _in_batches(partial(_grad_cam, detector, params), faces, explained.astype(np.float32))
-
-
-@jax.jit(static_argnums=0)
-def _features(detector: Detector, params: Params, faces: Crops) -> Any:
-    bound = detector.bind({"params": params})
-    maps, centres = central_view(detector, *faces)
-    if detector.architecture.network != HYBRID:
-        embeddings = bound.features(maps, centres)
-        return [embeddings], [], embeddings
-    backbone, blocks, token_means = bound.backbone, [], []
-    for stage in backbone.stages:
-        maps = stage(maps)
-        blocks.append(pool_channels(maps))
-    tokens = backbone.embed(maps)
-    for block in backbone.blocks:
-        tokens = block(tokens)
-        blocks.append(tokens.mean(axis=1))
-        token_means.append(pool_tokens(tokens[:, detector.architecture.class_tokens :]))
-    return blocks, token_means, backbone.norm(tokens).mean(axis=1)
-
-
-@jax.jit(static_argnums=0)
-def _grad_cam(
-    detector: Detector, params: Params, faces: Crops, explained: Float[Array, "batch aus"]
+    detector: Detector, given: tuple[Params, Array], crops: Crops, landmarks: Landmarks | None
 ) -> Float[Array, "batch rows columns"]:
-    """At the trunk's last stage: attention has not yet moved evidence between places.
+    """Returns evidence for the sum of some logits. Each map peaks at 1, or is 0.
 
-    DINOv2 has no stage, so there it is at the patches' tokens as the last block takes them.
+    `given` is the parameters and a mark for each AU. The evidence is that in the trunk's last
+    stage, where attention has not yet moved it or, without stages, in the last block's input.
     """
-    bound, shape = detector.bind({"params": params}), detector.architecture
-    backbone = bound.backbone
-    images, centres = central_view(detector, *faces)
-    maps = backbone.trunk(images).astype(jnp.float32)
-    if shape.class_tokens:
-        tokens = backbone.blocks[1](backbone.blocks[0](backbone.embed(maps)))
-        spared, cells = jnp.split(tokens, [shape.class_tokens], axis=1)
-        maps = cells.reshape(len(maps), shape.cells, shape.cells, -1)
+    (params, explained), sizes = given, detector.architecture
+    inputs, seen = central_view(detector, crops, landmarks), []
 
-    def describe(maps: Maps) -> Array:
-        if not shape.class_tokens:
-            return backbone.describe(maps, centres)
-        tokens = jnp.concatenate([spared, maps.reshape(cells.shape)], axis=1)
-        return backbone.norm(backbone.blocks[-1](tokens)).mean(axis=1)
+    def total(shift: Array) -> tuple[Array, Array]:
+        def perturbed(x: Array) -> Array:
+            seen.append(x + shift.reshape(x.shape) if shift.ndim else x)
+            return seen[-1]
+
+        def after_stage(site: int, maps: Maps) -> Maps:
+            return perturbed(maps) if site == len(sizes.stage_depths) - 1 else maps
+
+        def after_block(site: int, tokens: Tokens) -> Tokens:
+            here = site == SITES - 2 and not sizes.stage_depths
+            return tokens.with_cells(perturbed(tokens.cells)) if here else tokens
+
+        logits = detector.bind({"params": params})(*inputs, Hooks(after_stage, after_block))
+        maps = seen[-1].reshape(len(crops), sizes.cells, sizes.cells, -1)
+        return (logits * explained[None]).sum(), maps
 
     # Faces don't affect each other, so one gradient of the sum holds each face's own.
-    gradient = jax.grad(lambda maps: (bound.head(describe(maps)) * explained).sum())(maps)
-    # MARL weighs each place differently, so its averaged gradient would light up unread places.
-    if shape.network == HYBRID:
-        gradient = gradient.mean(axis=(1, 2), keepdims=True)
-    heat = jax.nn.relu((gradient * maps).sum(axis=-1))
+    zeros = jnp.zeros(jax.eval_shape(total, jnp.zeros(()))[1].shape)
+    gradients, maps = jax.grad(total, has_aux=True)(zeros)
+    # Other networks weigh each cell differently, so their mean would light up unread cells.
+    if sizes.network == "hybrid":
+        gradients = gradients.mean(axis=(1, 2), keepdims=True)
+    heat = jax.nn.relu((gradients * maps).sum(axis=-1))
     peak = heat.max(axis=(1, 2), keepdims=True)
     return heat / jnp.where(peak > 0, peak, 1)
 
 
-def _in_batches(function: Callable[..., Any], faces: Crops, *others: np.ndarray) -> Any:
-    """Every batch is filled to one size, so `function` compiles once."""
-    count, size = faces[0].shape[:2]
-    batch_size = min(max(_PIXELS_PER_BATCH // size**2, 1), _LARGEST_BATCH)
-    batches = np.resize(np.arange(count), (-(-count // batch_size), batch_size))
-    results = [function(*jax.tree.map(itemgetter(rows), (faces, *others))) for rows in batches]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *jax.device_get(results))
+def cell_centres(architecture: Architecture) -> np.ndarray:
+    """Returns the middles of the receptive fields along either axis, from 0 to 1 of the image."""
+    pixels = architecture.first_cell + architecture.stride * np.arange(architecture.cells)
+    return pixels / architecture.image_size
+
+
+def spread_over_face(
+    grids: Float[np.ndarray, "*maps cells cells"], architecture: Architecture, side: int
+) -> Float[np.ndarray, "*maps side side"]:
+    """Spreads bilinearly: each cell's value fades to zero one stride from its centre."""
+    distances = (np.arange(side)[:, None] + 0.5) / side - cell_centres(architecture)
+    shares = np.maximum(1 - np.abs(distances) * architecture.cells, 0)
+    return shares @ grids @ shares.T

@@ -12,7 +12,6 @@ from audd_jax.analysis.findings import examine
 from audd_jax.analysis.page import Section, is_report, render
 from audd_jax.analysis.runs import open_runs
 from audd_jax.analysis.sections import build_sections
-from audd_jax.startup import tune_process
 from data_pipelines.atomic import write_text
 from data_pipelines.errors import UserError
 
@@ -29,7 +28,6 @@ def write_report(
 ) -> None:
     """The workdirs are only read. `figures` is a folder for each figure as PDF and PNG."""
     _check_destinations(out, figures)
-    tune_process()
     runs = open_runs(workdirs, dataset_name, split, data_dir)
     with (
         # On problems this small, scikit-learn's threads spin: ten times slower on a busy machine.

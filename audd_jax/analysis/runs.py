@@ -7,7 +7,7 @@ from pathlib import Path
 
 from audd_jax.analysis.samples import domain_sample
 from audd_jax.evaluation.evaluate import held_out_frames
-from audd_jax.evaluation.splits import Frames
+from audd_jax.protocol import Frames
 from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.record import Record, read_record
 from data_pipelines.errors import UserError
@@ -53,14 +53,8 @@ def _open(
         raise UserError(f"{workdir} has no checkpoint yet. Let training run first.")
     config = record.config
     domains = list(dict.fromkeys(filter(None, (config.source, config.target))))
-    samples = [
-        domain_sample(
-            open_dataset(data_dir or Path(config.data_dir), domain),
-            config.fold,
-            is_source=domain != domains[-1],
-        )
-        for domain in domains
-    ]
+    folder = data_dir or Path(config.data_dir)
+    samples = [domain_sample(open_dataset(folder, domain), config) for domain in domains]
     test: Frames | str
     try:
         test, split = held_out_frames(workdir, record, dataset_name, split, data_dir)

@@ -1,12 +1,14 @@
-"""Which faces the report looks at. No model's output decides, so all runs get the same faces."""
+"""Which faces the report looks at. Apart from mistakes, all runs get the same ones."""
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import UInt8
+from ml_collections import ConfigDict
 
-from audd_jax.evaluation.protocol import default_split
-from audd_jax.evaluation.splits import Frames, select
+from audd_jax.evaluation.predictions import Predictions
+from audd_jax.protocol import Frames, default_test
 from data_pipelines.batches import centre, framed_size, read_pixels
 from data_pipelines.storage.dataset import PreparedDataset
 
@@ -14,27 +16,27 @@ Pixels = UInt8[np.ndarray, "faces size size 3"]
 
 DOMAIN_FACES = 400  # of each domain
 EMBEDDED_FACES = 400  # as in Figure 5
-_SUBJECTS, _FACES_PER_SUBJECT = 6, 200  # as in the MARL paper's Figure 6
+_SUBJECTS, _FACES_PER_SUBJECT = 6, 200
 _EMBEDDED_AU = 6
 _COMBINATIONS = 5
 _FEWEST_FOR_A_COMBINATION = 3
 
 
 def model_view(frames: Frames, size: int) -> Pixels:
-    """The middle of each crop, which is what the model is shown."""
+    """Returns the middle of each crop, which is what the model is shown."""
     return centre(read_pixels(frames.dataset, frames.rows, framed_size(size)), size)
 
 
-def domain_sample(dataset: PreparedDataset, fold: int, *, is_source: bool) -> Frames:
-    """Held-out faces if there are two people's, and otherwise any. No label is read."""
-    frames = select(dataset, fold, default_split(dataset, is_source=is_source))
+def domain_sample(dataset: PreparedDataset, config: ConfigDict) -> Frames:
+    """Returns held-out faces if there are two people's, and otherwise any. No label is read."""
+    frames = default_test(dataset, config)
     if len(set(frames.column("subject"))) < 2:
         frames = Frames(dataset, np.arange(len(dataset.frames)))
     return _shuffled(frames, DOMAIN_FACES)
 
 
 def balanced_sample(frames: Frames, aus: tuple[int, ...]) -> tuple[Frames, int]:
-    """Up to half with AU6 as in Figure 5, or with the first AU that varies; and that AU."""
+    """Returns up to half with AU6 as in Figure 5, or the first AU that varies; and that AU."""
     labels = frames.labels(aus)
     varying = [au for au, column in zip(aus, labels.T, strict=True) if {0, 1} <= set(column)]
     au = _EMBEDDED_AU if _EMBEDDED_AU in varying else (varying or aus)[0]
@@ -50,14 +52,14 @@ def some_subjects(frames: Frames) -> dict[str, Frames]:
 
 
 def showing(frames: Frames, aus: tuple[int, ...], count: int) -> Frames:
-    """Faces labelled with all of `aus`, one of each person before a second of anyone."""
+    """Returns faces labelled with all of `aus`, one of each person before a second of anyone."""
     found = _shuffled(frames.where((frames.labels(aus) == 1).all(axis=1)), len(frames))
     turn = found.dataset.frames.iloc[found.rows].groupby("subject", observed=True).cumcount()
     return found.where(np.argsort(turn.to_numpy(), kind="stable")[:count])
 
 
 def common_combinations(frames: Frames, aus: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The pairs that most often occur together, relative to how often either occurs."""
+    """Returns the pairs that most often occur together, relative to how often either occurs."""
     present = dict(zip(aus, (frames.labels(aus) == 1).T, strict=True))
     overlap = {
         (first, second): together / (present[first] | present[second]).sum()
@@ -65,6 +67,28 @@ def common_combinations(frames: Frames, aus: tuple[int, ...]) -> list[tuple[int,
         if (together := (present[first] & present[second]).sum()) >= _FEWEST_FOR_A_COMBINATION
     }
     return sorted(sorted(overlap, key=lambda pair: -overlap[pair])[:_COMBINATIONS])
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    au: int
+    missed: bool  # present but not detected; otherwise a false alarm
+    frames: Frames
+    probabilities: np.ndarray
+
+
+def worst_mistakes(predictions: Predictions, count: int) -> list[Mistakes]:
+    """Returns the surest of each AU and kind, one a subject, or neighbours would fill the list."""
+    labels, decisions, frames = predictions.labels, predictions.decisions, predictions.frames
+    subjects, found = frames.column("subject").astype(str), []
+    for column, au in enumerate(predictions.aus):
+        scores = predictions.probabilities[:, column]
+        for missed in (True, False):
+            wrong = np.flatnonzero((labels[:, column] == missed) & (decisions[:, column] != missed))
+            wrong = wrong[np.argsort(scores[wrong] if missed else -scores[wrong], kind="stable")]
+            worst = wrong[np.sort(np.unique(subjects[wrong], return_index=True)[1])[:count]]
+            found.append(Mistakes(au, missed, frames.where(worst), scores[worst]))
+    return found
 
 
 def _shuffled(frames: Frames, count: int) -> Frames:

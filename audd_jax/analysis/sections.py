@@ -9,8 +9,8 @@ from audd_jax.analysis import tables
 from audd_jax.analysis.figures import charts
 from audd_jax.analysis.figures.faces import dropped_regions, evidence_maps, mistaken_faces
 from audd_jax.analysis.findings import Findings, Scores
-from audd_jax.analysis.mistakes import worst_mistakes
 from audd_jax.analysis.page import Panel, Section, Table
+from audd_jax.analysis.samples import worst_mistakes
 from audd_jax.evaluation.table import cautions
 
 _MISTAKES = 2  # of each kind, for each AU
@@ -112,8 +112,8 @@ def build_sections(runs: list[Findings], *, faces: bool) -> list[Section]:
         Section(
             "tsne-subjects",
             "t-SNE by subject",
-            "The same features for up to 200 faces of each of six test subjects (Figure 6 of the "
-            "MARL paper). Mixed colours mean that little of who a person is remains.",
+            "The same features for up to 200 faces of each of six test subjects. "
+            "Mixed colours mean that little of who a person is remains.",
             each("subject_embedding", lambda found, _: charts.group_embedding(found)),
         ),
         Section(

@@ -4,36 +4,36 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from audd_jax.analysis.findings import Findings, Scores
-from audd_jax.analysis.mistakes import Mistakes
 from audd_jax.analysis.page import Panel, Table
-from audd_jax.analysis.target_health import Health
+from audd_jax.analysis.samples import Mistakes
 from audd_jax.evaluation.comparison import paired, why_unpaired
+from audd_jax.evaluation.health import Health
 from audd_jax.evaluation.metrics import mean_over_aus
 from audd_jax.evaluation.table import FURTHER_METRICS, cells, subject_rows, threshold_cells
-from audd_jax.settings.loading import flatten
-from audd_jax.workdir.record import FREE_ON_RESUME
+from audd_jax.settings.loading import flatten, relevant
 from data_pipelines.aus import au_name
 
 _ALWAYS_SHOWN = ("method", "source", "target", "fold", "seed")
 
 
 def settings(runs: list[Findings]) -> Table:
-    """What each run is, and every setting that differs and can change a result."""
+    """Tabulates what each run is, and every setting that differs and can change a result."""
     configs = [flatten(found.run.record.config) for found in runs]
     for config in configs:  # a page that is passed on should not show the user's folders
         config |= {key: Path(config[key]).name for key in ("pretrained", "init_from")}
+        config["method"] = config["preset"] or config["method"]
+    read = {key for found in runs for key in relevant(found.run.record.config)}
     differing = [
         key
-        for key in configs[0]
-        if key not in (*_ALWAYS_SHOWN, *FREE_ON_RESUME, "steps")
-        and any(config[key] != configs[0][key] for config in configs)
+        for key in sorted(read - {*_ALWAYS_SHOWN, "steps"})
+        if any(config.get(key) != configs[0].get(key) for config in configs)
     ]
     rows = [
         [
             found.run.name,
             *(str(config[key]) or "-" for key in _ALWAYS_SHOWN),
             f"{found.step:,} of {config['steps']:,}",
-            *("-" if config[key] in ("", None) else str(config[key]) for key in differing),
+            *("-" if config.get(key) in ("", None) else str(config[key]) for key in differing),
         ]
         for found, config in zip(runs, configs, strict=True)
     ]
@@ -53,33 +53,33 @@ def score_panels(scored: Mapping[str, Scores]) -> Iterator[Panel]:
 
 
 def health(found: Health, aus: tuple[int, ...]) -> Table:
-    figures = {
+    results = {
         "health": found.score,
         "F1 on the source": found.source_f1,
         "response": found.response,
         "variance within people": found.within_people,
-        "target frames said present": found.said_present,
+        "target frames predicted present": found.predicted_present,
     }
     rows = [
         [title, *(f"{value:.0f}".replace("nan", "-") for value in (*each, mean_over_aus(each)))]
-        for title, each in figures.items()
+        for title, each in results.items()
     ]
     return Table(["%", *map(au_name, aus), "mean"], rows)
 
 
 def mistake_list(mistakes: list[Mistakes], *, folded: bool) -> Table:
-    places = ("subject", "sequence", "frame")
+    origins = ("subject", "sequence", "frame")
     rows = [
         [
             au_name(found.au),
             "missed" if found.missed else "false alarm",
-            *(str(found.frames.column(key)[index]) for key in places),
+            *(str(found.frames.column(key)[index]) for key in origins),
             f"{probability:.3f}",
         ]
         for found in mistakes
         for index, probability in enumerate(found.probabilities)
     ]
-    return Table(["AU", "error", *places, "probability"], rows, text_columns=4, folded=folded)
+    return Table(["AU", "error", *origins, "probability"], rows, text_columns=4, folded=folded)
 
 
 def _alike(scores: Scores, member: Scores, *_: Scores) -> bool:

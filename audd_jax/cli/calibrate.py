@@ -18,8 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from audd_jax.evaluation.calibrate import calibrate
-    from audd_jax.workdir.calibration import CALIBRATION_FILE
+    from audd_jax.startup import tune_process
+    from audd_jax.thresholds import CALIBRATION_FILE
 
+    tune_process()
     data = args.dataset, args.split, args.data_dir
     print(calibrate(args.workdir, *data, overwrite=args.overwrite).to_string(na_rep="-"))
     print(

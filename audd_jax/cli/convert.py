@@ -12,13 +12,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from audd_jax.weights.files import read_weights, write_converted
-    from audd_jax.weights.pretrained import backbone_for
+    from audd_jax.models.parameters import parameter_shapes
+    from audd_jax.weights.files import write_converted
+    from audd_jax.weights.pretrained import fitted, recognised
 
     if args.out.exists() and any(args.out.iterdir()):
         raise UserError(f"{args.out} is not empty; choose another --out.")
-    tensors = read_weights(args.weights)
-    backbone_for(tensors, args.weights)  # refuses weights that fit no model
+    module, tensors = recognised(args.weights)
+    fitted(tensors, parameter_shapes(module), args.weights)  # refuses tensors that do not fit
     write_converted(tensors, args.out)
     count = sum(tensor.size for tensor in tensors.values())
     print(f"Converted {count:,} values. Train with --config.pretrained={args.out}")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from audd_jax.cli.host_flags import add_host_arguments
+from audd_jax.cli.train import add_host_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +28,11 @@ def run(args: argparse.Namespace) -> None:
     from audd_jax.evaluation.comparison import compare
     from audd_jax.evaluation.evaluate import evaluate
     from audd_jax.evaluation.table import format_comparison, format_result
+    from audd_jax.startup import tune_process
 
     test_data = args.dataset, args.split, args.data_dir
     with hosts.joined(args.coordinator, args.hosts, args.host, stops_itself=False):
+        tune_process()
         if args.against:
             text = format_comparison(compare(args.workdir, args.against, *test_data))
         else:

@@ -1,4 +1,4 @@
-"""`audd inspect`: the account of a prepared dataset, and its labels as a table."""
+"""`audd inspect`: the summary of a prepared dataset, and its labels as a table."""
 
 import argparse
 from pathlib import Path
@@ -17,14 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from data_pipelines.preparation.account import account, label_table
+    from data_pipelines.preparation.summary import label_table, summarise
     from data_pipelines.spreadsheet import write_csv
     from data_pipelines.storage.dataset import open_dataset
 
     if args.csv and args.csv.exists() and not args.overwrite:
         raise UserError(f"{args.csv}: exists already; add --overwrite or name another file")
     dataset = open_dataset(args.data_dir, args.name)
-    print(*dataset.summary.notes, account(dataset), sep="\n")
+    print(*dataset.summary.notes, summarise(dataset), sep="\n")
     if args.csv:
         write_csv(label_table(dataset), args.csv)
         print(f"Labels written to {args.csv}")

@@ -9,9 +9,9 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from audd_jax.cli.config_flags import split_overrides
 from data_pipelines.errors import UserError
 
+_PREFIX = "--config."
 COMMANDS = {
     "prepare": "detect, align and store the faces of a dataset or of your own files",
     "inspect": "show what a prepared dataset holds",
@@ -22,7 +22,7 @@ COMMANDS = {
     "predict": "code the AUs in photos and videos, frame by frame, into a CSV",
     "export": "write a trained model as a folder to share, and as ONNX",
     "study": "run a grid of experiments, and write its tables",
-    "convert": "convert timm or DINOv2 weights into Flax",
+    "convert": "convert timm's or Hugging Face's weights into Flax",
 }
 
 
@@ -37,6 +37,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def split_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Returns the other words, and the `--config.KEY=VALUE` flags that argparse cannot declare."""
+    others, overrides = [], {}
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith(_PREFIX):
+            others.append(word)
+            continue
+        key, equals, value = word.removeprefix(_PREFIX).partition("=")
+        overrides[key] = value if equals else next(remaining, "--")
+        if not equals and overrides[key].startswith("--"):
+            raise UserError(f"{word} has no value; write {word}=VALUE.")
+    return others, overrides
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
     tune_process()
     predictor = load(args.model, args.precision)
-    warn_if_collapsed(args.model)
+    warn_if_collapsed(args.model, predictor.model)
     failed = code_files(predictor, inputs, args.out, overlays, aligned=args.aligned)
     if failed:
         print(f"Not coded in full: {some_of(failed)}.", file=sys.stderr)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from data_pipelines.importers.registry import DATASETS, DEFAULT_DATA_DIR
+from data_pipelines.registry import DATASETS, DEFAULT_DATA_DIR
 
 
 def _number(convert: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
@@ -108,8 +108,8 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
 
 
 def run(args: argparse.Namespace) -> None:
-    from data_pipelines.preparation.account import account
     from data_pipelines.preparation.prepare import prepare
+    from data_pipelines.preparation.summary import summarise
 
     importer = importlib.import_module(f"data_pipelines.importers.{args.importer}")
     given = {name: value for name in args.options if (value := getattr(args, name)) is not None}
@@ -125,4 +125,4 @@ def run(args: argparse.Namespace) -> None:
         workers=args.workers,
         overwrite=args.overwrite,
     )
-    print(account(dataset))
+    print(summarise(dataset))

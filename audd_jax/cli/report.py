@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from audd_jax.analysis.report import write_report
+    from audd_jax.startup import tune_process
 
+    tune_process()
     write_report(
         args.workdirs,
         args.out,

@@ -17,9 +17,7 @@ def _slice(text: str) -> slice:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "study", help="a TOML file, table2 to table6, figure6, marl_tables or marl_ablation"
-    )
+    parser.add_argument("study", help="a TOML file, or a shipped name such as table4")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="runs and tables")
     parser.add_argument(
         "--slice", type=_slice, default=slice(None), metavar="K/N", help="be job K of N"
@@ -29,11 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from audd_jax.startup import tune_process
     from audd_jax.studies import runner
     from audd_jax.studies.formats import markdown, write_tables
     from audd_jax.studies.grid import load_study
     from audd_jax.studies.summary import summarise
 
+    tune_process()
     study = load_study(args.study, args.overrides)
     runs = runner.distinct_runs(study)[args.slice]
     if args.dry_run:

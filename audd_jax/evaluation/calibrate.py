@@ -4,22 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from audd_jax.evaluation.evaluate import labelled_frames
 from audd_jax.evaluation.metrics import f1_scores
-from audd_jax.evaluation.mixture import logits_of
 from audd_jax.evaluation.scoring import score_frames
-from audd_jax.startup import tune_process
-from audd_jax.workdir.calibration import CALIBRATION_FILE, Calibration, write_calibration
+from audd_jax.protocol import scored_frames
+from audd_jax.thresholds import CALIBRATION_FILE, Calibration, best_threshold, write_calibration
 from audd_jax.workdir.record import read_record
-from audd_jax.workdir.trained_model import restore_as_trained
-from data_pipelines.aus import UNKNOWN, au_name
+from audd_jax.workdir.trained_model import restore_model
+from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 
 FEWEST_EXAMPLES = 10  # of an AU present, and of it absent
-_CANDIDATES = 200
-_SOFTNESS = 0.2  # in standard deviations of the AU's logits
 
 
 def calibrate(
@@ -31,11 +26,11 @@ def calibrate(
     overwrite: bool,
 ) -> pd.DataFrame:
     """Stores the thresholds in `workdir`, and returns what changed for each AU."""
-    tune_process()
     record = read_record(workdir)
     if (workdir / CALIBRATION_FILE).exists() and not overwrite:
         raise UserError(f"{workdir} is calibrated already. Add --overwrite to replace that.")
-    frames, _ = labelled_frames(record, dataset_name or record.config.target, splits, data_dir)
+    name = dataset_name or record.config.target
+    frames, _ = scored_frames(record.config, record.alignment, name, splits, data_dir)
     for role, used in record.data.items():
         shared = set(used["subjects"]).intersection(frames.column("subject"))
         if role.startswith("labelled") and used["dataset"] == frames.dataset.name and shared:
@@ -52,34 +47,21 @@ def calibrate(
             f"No AU is present in {FEWEST_EXAMPLES} of these {len(frames):,} frames and absent in "
             f"{FEWEST_EXAMPLES}. Label more, or name more with --split."
         )
-    model = restore_as_trained(workdir)
+    model = restore_model(workdir, calibrated=False)
     probabilities = score_frames(model.detector, model.params, frames)
-    thresholds = np.array(model.thresholds)
+    thresholds = np.array(model.thresholds.values)
     for au in np.flatnonzero(enough):
         thresholds[au] = best_threshold(labels[:, au], probabilities[:, au])
     chosen = {name: value for name, value, ok in zip(names, thresholds, enough, strict=True) if ok}
     seen = np.unique(frames.column("digest")).tolist()
-    write_calibration(workdir, Calibration(model.step, chosen, frames.describe(), seen))
+    write_calibration(workdir, Calibration(model.step, chosen, frames.summary(), seen))
     columns = {
         "present": present,
         "absent": absent,
         "calibrated": np.where(enough, "yes", "too few"),
-        "threshold before": np.round(model.thresholds, 3),
+        "threshold before": np.round(model.thresholds.values, 3),
         "threshold now": thresholds.round(3),
-        "F1 before": f1_scores(labels, probabilities >= model.thresholds).round(1),
+        "F1 before": f1_scores(labels, probabilities >= model.thresholds.values).round(1),
         "F1 now": f1_scores(labels, probabilities >= thresholds).round(1),
     }
     return pd.DataFrame(columns, index=names)
-
-
-def best_threshold(labels: np.ndarray, probabilities: np.ndarray) -> float:
-    """By an F1 with soft decisions: the plain one peaks wherever a few subjects happen to lie."""
-    known = labels != UNKNOWN
-    logits, present = logits_of(probabilities[known]), labels[known] == 1
-    candidates, softness = np.linspace(logits.min(), logits.max(), _CANDIDATES), logits.std()
-
-    def soft_f1(threshold: float) -> float:
-        said = expit((logits - threshold) / max(_SOFTNESS * softness, 1e-6))
-        return 2 * said[present].sum() / (said.sum() + present.sum())
-
-    return round(float(expit(max(candidates, key=soft_f1))), 6)

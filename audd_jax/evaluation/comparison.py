@@ -12,8 +12,7 @@ from audd_jax.evaluation.evaluate import (
 )
 from audd_jax.evaluation.predictions import Predictions, predict
 from audd_jax.evaluation.resampling import difference_interval, difference_p_value, f1_and_mean
-from audd_jax.evaluation.splits import Frames
-from audd_jax.startup import tune_process
+from audd_jax.protocol import Frames
 from audd_jax.workdir.record import read_record
 from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.aus import au_name
@@ -27,8 +26,7 @@ def compare(
     split: str | None = None,
     data_dir: Path | None = None,
 ) -> Result:
-    """On the frames that `evaluate(workdir)` scores. The result is stored in `workdir`."""
-    tune_process()
+    """Compares on the frames that `evaluate(workdir)` scores, and stores the result there."""
     record, other = read_record(workdir), read_record(against)
     frames, split = held_out_frames(workdir, record, dataset_name, split, data_dir)
     name, data_dir = frames.dataset.name, frames.dataset.folder.parent
@@ -57,13 +55,13 @@ def why_unpaired(
 ) -> str | None:
     if unshared := sorted(set(aus) ^ set(other_aus)):
         return f"only one of them detects {' '.join(map(au_name, unshared))}"
-    if frames.describe(aus) != other_frames.describe(aus):
+    if frames.summary(aus) != other_frames.summary(aus):
         return "they are tested on different frames"
     return None
 
 
 def paired(first: Predictions, second: Predictions) -> Result:
-    """First minus second, for predictions that `why_unpaired` has nothing against."""
+    """Returns first minus second, for predictions that `why_unpaired` has nothing against."""
     subjects, counts = first.by_subject()
     other_counts = second.by_subject()[1][:, [second.aus.index(au) for au in first.aus]]
     f1, other_f1 = f1_and_mean(counts.sum(axis=0)), f1_and_mean(other_counts.sum(axis=0))
@@ -73,8 +71,8 @@ def paired(first: Predictions, second: Predictions) -> Result:
         "split": first.split,
         "frames": len(first.frames),
         "subjects": len(subjects),
-        "thresholds_are": first.thresholds_are,
-        "against_thresholds_are": second.thresholds_are,
+        "thresholds_are": first.thresholds.origin,
+        "against_thresholds_are": second.thresholds.origin,
         **per_au("f1", first.names, f1),
         **per_au("against_f1", first.names, other_f1),
         **per_au("difference", first.names, f1 - other_f1),

@@ -10,18 +10,13 @@ from audd_jax import hosts
 from audd_jax.evaluation import metrics
 from audd_jax.evaluation.health import collapse_by
 from audd_jax.evaluation.predictions import Predictions, predict, result_files
-from audd_jax.evaluation.protocol import default_split
 from audd_jax.evaluation.resampling import f1_interval
-from audd_jax.evaluation.splits import Frames, refuse_leak, select, stored_name
-from audd_jax.startup import tune_process
-from audd_jax.workdir.calibration import ROLE, read_calibration
+from audd_jax.protocol import Frames, in_splits, refuse_leak, scored_frames, stored_name
+from audd_jax.thresholds import CALIBRATION, ESTIMATED, read_calibration
 from audd_jax.workdir.record import Record, read_record, read_seen
-from audd_jax.workdir.trained_model import ESTIMATED, TrainedModel, restore_model
+from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.atomic import write_text
-from data_pipelines.aus import au_name
-from data_pipelines.errors import UserError
 from data_pipelines.spreadsheet import write_csv
-from data_pipelines.storage.dataset import PreparedDataset, open_dataset
 
 FORMAT_VERSION = 1
 Result = dict[str, Any]
@@ -33,16 +28,15 @@ def evaluate(
     split: str | None = None,
     data_dir: Path | None = None,
 ) -> Result:
-    """By default on the target's test split, or the source's if the target has no labels."""
-    tune_process()
+    """Scores by default the target's test split, or the source's if the target has no labels."""
     frames, split = held_out_frames(workdir, read_record(workdir), dataset_name, split, data_dir)
     model = restore_model(workdir)
     predictions = predict(model, frames, split)
     result = summarise(workdir, model, predictions)
     if hosts.is_first():
-        figures, per_frame = result_files(workdir, frames, split)
+        results, per_frame = result_files(workdir, frames, split)
         write_csv(predictions.table(), per_frame)
-        write_result(figures, result)
+        write_result(results, result)
     return result
 
 
@@ -51,31 +45,32 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
     labels, probabilities = predictions.labels, predictions.probabilities
     subjects, counts = predictions.by_subject()
     pooled = counts.sum(axis=0)
-    stored_split = stored_name(frames.dataset, predictions.split, config.fold)
+    left_out = in_splits(frames.dataset.left_out, frames.dataset, config, [predictions.split])
+    auc, average_precision = metrics.ranking_scores(labels, probabilities)
     return {
         "format_version": FORMAT_VERSION,
         "dataset": frames.dataset.name,
         "split": predictions.split,
-        "stored_split": stored_split,
-        "method": config.method,
+        "stored_split": stored_name(frames.dataset, predictions.split, config.fold),
+        "method": config.preset or config.method,
         "step": model.step,
         "steps": config.steps,
         "selected_by": config.select_by,
-        "thresholds": dict(zip(names, model.thresholds, strict=True)),
-        "thresholds_are": model.thresholds_are,
-        "estimated_on": config.target if model.thresholds_are == ESTIMATED else None,
-        "calibrated_on": (used := model.record.data.get(ROLE))
+        "thresholds": dict(zip(names, model.thresholds.values, strict=True)),
+        "thresholds_are": model.thresholds.origin,
+        "estimated_on": config.target if model.thresholds.origin == ESTIMATED else None,
+        "calibrated_on": (used := model.record.data.get(CALIBRATION))
         and {"dataset": used["dataset"], "subjects": len(used["subjects"])},
         "frames": len(frames),
         "subjects": len(subjects),
-        "unscored_frames": int((frames.dataset.left_out["split"] == stored_split).sum()),
+        "unscored_frames": int(left_out.sum()),
         **_with_mean("f1", names, metrics.f1_from_counts(pooled)),
         **_with_mean("always_present_f1", names, metrics.always_present_f1(labels)),
         **per_au("f1_interval", names, f1_interval(counts).T),
         **_with_mean("precision", names, metrics.precision(pooled)),
         **_with_mean("recall", names, metrics.recall(pooled)),
-        **_with_mean("auc", names, metrics.roc_auc(labels, probabilities)),
-        **_with_mean("average_precision", names, metrics.average_precision(labels, probabilities)),
+        **_with_mean("auc", names, auc),
+        **_with_mean("average_precision", names, average_precision),
         "per_subject": {
             subject: _with_mean("f1", names, scores)
             for subject, scores in zip(subjects, metrics.f1_where_defined(counts), strict=True)
@@ -92,48 +87,19 @@ def write_result(path: Path, result: Result) -> None:
 def held_out_frames(
     workdir: Path, record: Record, name: str | None, split: str | None, data_dir: Path | None
 ) -> tuple[Frames, str]:
-    """The labelled frames to score and their split's name, refusing any that the model saw."""
-    frames, split = labelled_frames(record, name, [split] if split else [], data_dir)
+    """Returns the labelled frames to score and their split, refusing any that the model saw."""
+    splits = [split] if split else []
+    frames, split = scored_frames(record.config, record.alignment, name, splits, data_dir)
     refuse_leak(frames, record.data, read_seen(workdir))
     if calibration := read_calibration(workdir):
         seen = np.array(calibration.seen, frames.column("digest").dtype)
-        refuse_leak(frames, {ROLE: calibration.data}, seen, ROLE)
-    hosts.require_same(workdir.resolve(), frames.describe())
+        refuse_leak(frames, {CALIBRATION: calibration.data}, seen, CALIBRATION)
+    hosts.require_same(workdir.resolve(), frames.summary())
     return frames, split
 
 
-def labelled_frames(
-    record: Record, name: str | None, splits: list[str], data_dir: Path | None
-) -> tuple[Frames, str]:
-    """Those that the run's model can score, by default of the test split; and the splits' name."""
-    config = record.config
-    data_dir = data_dir or Path(config.data_dir)
-    dataset = open_dataset(data_dir, name or config.target or config.source)
-    if not name and not dataset.aus:
-        dataset = open_dataset(data_dir, config.source)
-    if dataset.alignment != record.alignment:
-        raise UserError(
-            f"{dataset.name} is aligned {dataset.alignment} but the model was trained on "
-            f"{record.alignment}. Prepare it the same way."
-        )
-    is_source = config.target not in ("", dataset.name) and dataset.name == config.source
-    splits = splits or [default_split(dataset, is_source=is_source)]
-    for split in splits:
-        if not len(select(dataset, config.fold, split).with_any_label(config.aus)):
-            raise UserError(_nothing_to_score(dataset, split, config.aus))
-    return select(dataset, config.fold, *splits).with_any_label(config.aus), "+".join(splits)
-
-
-def _nothing_to_score(dataset: PreparedDataset, split: str, aus: tuple[int, ...]) -> str:
-    if set(aus).isdisjoint(dataset.aus):
-        wanted = " ".join(map(au_name, aus))
-        return f"{dataset.name} has no labels for {wanted}. Choose another --dataset."
-    stored = ", ".join(sorted(set(dataset.frames["split"])))
-    return f"{dataset.name} has no labelled {split} frames. Choose a --split among {stored}."
-
-
 def per_au(metric: str, names: list[str], aus_then_mean: np.ndarray) -> Result:
-    """The keys `metric` and `mean_<metric>`. JSON has no NaN, so what is undefined is None."""
+    """Returns the keys `metric` and `mean_<metric>`, with None for NaN, which JSON lacks."""
     *values, mean = (None if np.isnan(value).any() else value.tolist() for value in aus_then_mean)
     return {f"mean_{metric}": mean, metric: dict(zip(names, values, strict=True))}
 

@@ -12,8 +12,9 @@ import pandas as pd
 
 from audd_jax.evaluation.metrics import Counts, count_by_subject
 from audd_jax.evaluation.scoring import score_frames
-from audd_jax.evaluation.splits import Frames
-from audd_jax.workdir.trained_model import FIXED, TrainedModel
+from audd_jax.protocol import Frames
+from audd_jax.thresholds import Thresholds
+from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import UNKNOWN, au_name
 
 
@@ -23,9 +24,8 @@ class Predictions:
     split: str
     aus: tuple[int, ...]
     probabilities: np.ndarray
-    thresholds: tuple[float, ...]
+    thresholds: Thresholds
     fingerprint: str  # of the pictures, the weights and the probabilities
-    thresholds_are: str = FIXED
 
     @property
     def names(self) -> list[str]:
@@ -37,17 +37,17 @@ class Predictions:
 
     @property
     def decisions(self) -> np.ndarray:
-        return self.probabilities >= np.array(self.thresholds)
+        return self.probabilities >= np.array(self.thresholds.values)
 
     def by_subject(self) -> tuple[list[str], Counts]:
         return count_by_subject(self.labels, self.decisions, self.frames.column("subject"))
 
     def table(self) -> pd.DataFrame:
-        places = {key: self.frames.column(key) for key in ("subject", "sequence", "frame")}
+        origins = {key: self.frames.column(key) for key in ("subject", "sequence", "frame")}
         labels = self.labels
         truth = pd.DataFrame(labels, columns=self.names, dtype="Int8").mask(labels == UNKNOWN)
         scores = pd.DataFrame(self.probabilities, columns=self.names)
-        return pd.concat([pd.DataFrame(places), scores, truth.add_suffix("_label")], axis=1)
+        return pd.concat([pd.DataFrame(origins), scores, truth.add_suffix("_label")], axis=1)
 
 
 def predict(
@@ -58,9 +58,7 @@ def predict(
 
     def predictions(probabilities: np.ndarray) -> Predictions:
         fingerprint = _fingerprint(frames.column("digest"), model.params, probabilities)
-        return Predictions(
-            frames, split, aus, probabilities, model.thresholds, fingerprint, model.thresholds_are
-        )
+        return Predictions(frames, split, aus, probabilities, model.thresholds, fingerprint)
 
     if reuse_from and (stored := _stored(*result_files(reuse_from, frames, split), aus)):
         fingerprint, probabilities = stored
@@ -70,15 +68,15 @@ def predict(
 
 
 def result_files(workdir: Path, frames: Frames, split: str) -> tuple[Path, Path]:
-    """The figures, and the probabilities frame by frame."""
+    """Returns the paths of the results, and of the probabilities frame by frame."""
     stem = workdir / "eval" / f"{frames.dataset.name}-{split}"
     return Path(f"{stem}.json"), Path(f"{stem}.csv")
 
 
-def _stored(figures: Path, per_frame: Path, aus: tuple[int, ...]) -> tuple[str, np.ndarray] | None:
+def _stored(results: Path, per_frame: Path, aus: tuple[int, ...]) -> tuple[str, np.ndarray] | None:
     names = [au_name(au) for au in aus]
     try:
-        fingerprint = json.loads(figures.read_bytes())["fingerprint"]
+        fingerprint = json.loads(results.read_bytes())["fingerprint"]
         table = pd.read_csv(per_frame, usecols=names)
         return fingerprint, table[names].to_numpy(np.float32)
     except (KeyError, OSError, ValueError):  # missing or damaged, and scoring again mends both

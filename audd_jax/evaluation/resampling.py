@@ -24,18 +24,18 @@ def f1_and_mean(counts: Counts) -> Columns:
 
 
 def f1_interval(counts: Counts, *, seed: int = 0) -> Columns:
-    """Two rows: the ends of the 95% interval."""
+    """Returns two rows: the ends of the 95% interval."""
     return _interval(f1_and_mean(_resample(counts, seed)), len(counts))
 
 
 def difference_interval(first: Counts, second: Counts, *, seed: int = 0) -> Columns:
-    """Of first minus second. One seed gives both the same subjects, which pairs them."""
+    """Returns the interval of first minus second. One seed gives both the same subjects."""
     differences = f1_and_mean(_resample(first, seed)) - f1_and_mean(_resample(second, seed))
     return _interval(differences, len(first))
 
 
 def difference_p_value(first: Counts, second: Counts, *, seed: int = 0) -> Columns:
-    """Two-sided: how often swapping the runs within subjects gives as large a difference."""
+    """Returns how often swapping the runs within subjects gives as large a difference."""
     subjects = len(first)
     if 2**subjects <= RESAMPLES:
         swaps = np.array(list(itertools.product((0, 1), repeat=subjects)))
@@ -51,12 +51,12 @@ def difference_p_value(first: Counts, second: Counts, *, seed: int = 0) -> Colum
 
 
 def _resample(counts: Counts, seed: int) -> Counts:
-    """The pooled counts of each draw of as many subjects, with replacement."""
+    """Returns the pooled counts of each draw of as many subjects, with replacement."""
     rng, subjects = np.random.default_rng(seed), len(counts)
-    chances, wide = np.full(subjects, 1 / subjects), counts.astype(float)
+    shares, wide = np.full(subjects, 1 / subjects), counts.astype(float)
     return np.concatenate(
         [
-            np.tensordot(rng.multinomial(subjects, chances, len(rows)), wide, 1)
+            np.tensordot(rng.multinomial(subjects, shares, len(rows)), wide, 1)
             for rows in _chunks(RESAMPLES, subjects)
         ]
     )

@@ -1,5 +1,6 @@
-"""AU probabilities for stored frames, on all devices."""
+"""The one batched scorer: evaluation, prediction and reports all run the detector through it."""
 
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -7,85 +8,80 @@ from typing import Any
 import grain
 import jax
 import numpy as np
-from jaxtyping import Array, Float, UInt8
 from tqdm import tqdm
 
 from audd_jax.devices import AXIS, divide, own_share
-from audd_jax.evaluation.splits import Frames
-from audd_jax.models.au_centres import Centres, Landmarks, au_centres
 from audd_jax.models.detector import Detector
-from audd_jax.models.parameters import Params
-from audd_jax.models.products import Maps
-from data_pipelines.batches import centre, framed_size, prefetch, read_landmarks, read_pixels
-from data_pipelines.faces.geometry import CROP_SIZE
+from audd_jax.models.preprocessing import probabilities
+from audd_jax.protocol import Frames
+from data_pipelines.batches import framed_size, prefetch, read_landmarks, read_pixels
 
-Framed = UInt8[Array, "batch framed framed 3"]  # aligned crops shrunk to `framed_size`
-Crops = tuple[Any, Any]  # such crops, and their landmarks if the model reads them
-_PIXELS_PER_BATCH = {"cpu": 8 * 224**2}  # on one device; small enough to stay in a CPU's cache
-_ACCELERATOR_PIXELS_PER_BATCH = 128 * 224**2
-
-
-def framed_centres(detector: Detector, landmarks: Landmarks | None) -> Centres | None:
-    """From the landmarks of aligned crops, in the pixels of those crops shrunk to `framed_size`."""
-    shape = detector.architecture
-    if not shape.reads_landmarks:
-        return None
-    if landmarks is None:
-        raise ValueError("this model finds each AU's region by the landmarks: pass them too")
-    return au_centres(landmarks, detector.aus) * (framed_size(shape.image_size) / CROP_SIZE)
+Faces = tuple[Any, Any]  # crops shrunk to `framed_size`, and landmarks if the model reads them
+Measure = Callable[..., Any]  # from the detector, its parameters, crops and landmarks
+# For one device. A CPU's batch should stay in its cache.
+_CPU_PIXELS, _ACCELERATOR_PIXELS = 32 * 64**2, 48 * 224**2
+_FEWEST, _MOST = 8, 256
 
 
-def central_view(
-    detector: Detector, framed: Framed, landmarks: Landmarks | None
-) -> tuple[Maps, Centres | None]:
-    """The detector's inputs outside training."""
-    shape, centres = detector.architecture, framed_centres(detector, landmarks)
-    margin = (framed.shape[1] - shape.image_size) // 2
-    images = shape.normalise(centre(framed, shape.image_size))
-    return images, None if centres is None else centres - margin
+def read_faces(detector: Detector, frames: Frames) -> Faces:
+    side, dataset, rows = framed_size(detector.architecture.image_size), frames.dataset, frames.rows
+    landmarks = read_landmarks(dataset, rows) if detector.reads_landmarks else None
+    return read_pixels(dataset, rows, side), landmarks
 
 
-def probabilities(
-    detector: Detector, params: Params, framed: Framed, landmarks: Landmarks | None = None
-) -> Float[Array, "batch aus"]:
-    inputs = central_view(detector, framed, landmarks)
-    return jax.nn.sigmoid(detector.for_inference().bind({"params": params})(*inputs))
+class Scorer:
+    """Runs `measure` on all devices, one batch ahead of its caller.
 
+    Every batch has one shape, so one program serves and no face's result depends on the others.
+    """
 
-def read_faces(detector: Detector, frames: Frames) -> Crops:
-    shape, dataset, rows = detector.architecture, frames.dataset, frames.rows
-    landmarks = read_landmarks(dataset, rows) if shape.reads_landmarks else None
-    return read_pixels(dataset, rows, framed_size(shape.image_size)), landmarks
+    def __init__(self, detector: Detector, params: Any, measure: Measure = probabilities) -> None:
+        pixels = _CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS
+        each = np.clip(pixels // max(detector.architecture.image_size, 64) ** 2, _FEWEST, _MOST)
+        self.batch_size = jax.device_count() * int(each)
+        self._program, self._params = program(detector, measure), params
+        self._results: list[Any] = []
+        self.count = 0
 
+    def submit(self, share: Faces, count: int) -> None:
+        """Takes this host's share of a whole batch. Only a last batch may `count` fewer faces."""
+        running = self._program(self._params, divide(share))
+        self._results[-1:] = jax.tree.map(np.array, self._results[-1:])
+        self._results.append(running)
+        self.count += count
 
-def score_frames(detector: Detector, params: Params, frames: Frames) -> np.ndarray:
-    """Each frame once, in order. Every host scores its share and returns them all."""
-    size, devices = detector.architecture.image_size, jax.device_count()
-    pixels = _PIXELS_PER_BATCH.get(jax.default_backend(), _ACCELERATOR_PIXELS_PER_BATCH)
-    batch_size = devices * min(max(pixels // size**2, 1), 256, -(-len(frames) // devices))
-
-    def load(first: int) -> Any:
-        places = own_share(np.arange(first, first + batch_size)) % len(frames)  # the last is filled
-        return divide(read_faces(detector, frames.where(places)))
-
-    batches = grain.MapDataset.range(0, len(frames), batch_size).map(load)
-    results: list[Array] = []
-    with (
-        closing(prefetch(batches)) as stream,
-        tqdm(total=len(frames), desc="scoring", unit="frame", leave=False, delay=2) as progress,
-    ):
-        for batch in stream:
-            results.append(scorer(detector)(params, batch))
-            jax.block_until_ready(results[-2:-1])  # stay one batch ahead, and no more
-            progress.update(min(batch_size, len(frames) - progress.n))
-    return np.concatenate(jax.device_get(results))[: len(frames)]
+    def collect(self) -> Any:
+        """Returns the results of all faces submitted since the last call, on every host."""
+        results, count, self._results, self.count = self._results, self.count, [], 0
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 @cache
-def scorer(detector: Detector) -> Any:
-    """`probabilities` on all devices, for `read_faces` after `divide`."""
+def program(detector: Detector, measure: Measure = probabilities) -> Any:
+    def run(params: Any, faces: Faces) -> Any:
+        return jax.lax.all_gather(measure(detector, params, *faces), AXIS, tiled=True)
 
-    def score(params: Params, faces: Crops) -> Array:
-        return jax.lax.all_gather(probabilities(detector, params, *faces), AXIS, tiled=True)
+    return jax.pmap(run, AXIS, in_axes=(None, 0), out_axes=None)
 
-    return jax.pmap(score, AXIS, in_axes=(None, 0), out_axes=None)
+
+def score_frames(
+    detector: Detector, params: Any, frames: Frames, measure: Measure = probabilities
+) -> Any:
+    """Returns each frame's probabilities, or another measure of it, in order."""
+    scorer = Scorer(detector, params, measure)
+
+    def load(first: int) -> tuple[Faces, int]:
+        indices = own_share(np.arange(first, first + scorer.batch_size)) % len(frames)
+        count = min(scorer.batch_size, len(frames) - first)
+        return read_faces(detector, frames.where(indices)), count
+
+    with (
+        closing(
+            prefetch(grain.MapDataset.range(0, len(frames), scorer.batch_size).map(load))
+        ) as read,
+        tqdm(total=len(frames), desc="scoring", unit="frame", leave=False, delay=2) as progress,
+    ):
+        for faces, count in read:
+            scorer.submit(faces, count)
+            progress.update(count)
+    return scorer.collect()

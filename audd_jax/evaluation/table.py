@@ -7,7 +7,7 @@ import pandas as pd
 
 from audd_jax.evaluation.evaluate import Result
 from audd_jax.evaluation.resampling import FEWEST_SUBJECTS
-from audd_jax.workdir.trained_model import FIXED, THRESHOLD
+from audd_jax.thresholds import FIXED, THRESHOLD
 
 FURTHER_METRICS = {
     "precision": "precision",
@@ -31,7 +31,7 @@ def format_result(result: Result) -> str:
     shown = dict(list(subjects.items())[:_PRINTED_SUBJECTS])
     cut = f" ({len(shown)} of {len(subjects):,}; the JSON file has all)" * (shown != subjects)
     lines = [
-        f"F1 (%) on {describe_test(result)}",
+        f"F1 (%) on {_tested(result)}",
         _text(f1),
         _unscored(result),
         "",
@@ -62,7 +62,7 @@ def format_comparison(result: Result) -> str:
     return "\n".join(lines)
 
 
-def describe_test(result: Result) -> str:
+def _tested(result: Result) -> str:
     part = "" if result["stored_split"] == result["split"] else f" ({result['stored_split']})"
     return (
         f"{result['dataset']} {result['split']}{part}: {result['frames']:,} frames of "
@@ -71,7 +71,7 @@ def describe_test(result: Result) -> str:
 
 
 def cautions(result: Result) -> list[str]:
-    """What a reader of the figures must know."""
+    """Returns what a reader of the results must know."""
     lines = []
     if result["selected_by"] != "last":
         lines.append("The checkpoint was chosen with the target's validation labels.")
@@ -93,7 +93,7 @@ def cautions(result: Result) -> list[str]:
 
 
 def cells(result: Result, metric: str, style: str = ".1f") -> dict[str, str]:
-    """One row, by AU and then the mean."""
+    """Returns one row, by AU and then the mean."""
     return {name: _cell(value, style) for name, value in _values(result, metric).items()}
 
 
@@ -102,7 +102,7 @@ def threshold_cells(result: Result) -> dict[str, str]:
 
 
 def subject_rows(result: Result) -> dict[str, dict[str, str]]:
-    """Lowest mean first, and last those who have none."""
+    """Puts the lowest mean first, and last those who have none."""
     ordered = sorted(
         result["per_subject"].items(),
         key=lambda item: (item[1]["mean_f1"] is None, item[1]["mean_f1"]),
@@ -128,7 +128,7 @@ def _cell(value: float | list[float] | None, style: str) -> str:
 
 
 def _ends(result: Result, metric: str, title: str, style: str = ".1f") -> dict[str, dict[str, str]]:
-    """An interval as two rows, which keeps ten AUs within a terminal's width."""
+    """Gives an interval two rows, which keeps ten AUs within a terminal's width."""
     intervals = _values(result, metric).items()
     return {
         f"{title} {word}": {name: _cell(ends and ends[end], style) for name, ends in intervals}

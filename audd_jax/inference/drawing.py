@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from audd_jax.inference.au_names import described
 from audd_jax.inference.table import BOX, decision_column
+from data_pipelines.aus import described
 
 SMALLEST_SIDE, LARGEST_SIDE = 640, 1920  # of the picture's longer side, for legible text
 _LINE, _GAP, _LABEL_WIDTH, _BAR_WIDTH = 18, 8, 176, 80

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from audd_jax.inference.sightings import Sighting
+from audd_jax.inference.detections import Detection
 
 MEMORY_SECONDS = 5.0  # how long someone out of view keeps their number
 BLINK_SECONDS = 0.5  # after a gap this short, being in the expected place is proof enough
@@ -30,7 +30,7 @@ class _Person:
     last_look: np.ndarray
     usual_look: np.ndarray  # not spoilt by a few frames half behind someone else
 
-    def cost(self, face: Sighting, look: np.ndarray, seconds: float, in_view: bool) -> float:
+    def cost(self, face: Detection, look: np.ndarray, seconds: float, in_view: bool) -> float:
         gap = abs(seconds - self.seconds)
         expected = self.centre + self.velocity * min(gap, 2 * BLINK_SECONDS)
         offset = float(np.linalg.norm(_centre(face) - expected) / face.box[2:].max())
@@ -41,7 +41,7 @@ class _Person:
         # Levels off, so that looks decide after a cut, yet the nearer of two twins still wins.
         return float(unlike + PLACE_WEIGHT * offset / (1 + offset))
 
-    def update(self, face: Sighting, look: np.ndarray, seconds: float) -> None:
+    def update(self, face: Detection, look: np.ndarray, seconds: float) -> None:
         if seconds > self.seconds:
             gap = seconds - self.seconds
             step = (_centre(face) - self.centre) / gap
@@ -58,7 +58,7 @@ class Identities:
         self._in_view: set[int] = set()
         self._numbers = itertools.count()
 
-    def assign(self, faces: list[Sighting], seconds: float) -> dict[int, Sighting]:
+    def assign(self, faces: list[Detection], seconds: float) -> dict[int, Detection]:
         self._people = [
             person
             for person in self._people
@@ -80,7 +80,7 @@ class Identities:
         return dict(sorted(numbered.items()))
 
     def _match(
-        self, faces: list[Sighting], looks: list[np.ndarray], seconds: float
+        self, faces: list[Detection], looks: list[np.ndarray], seconds: float
     ) -> dict[int, _Person]:
         costs = np.array(
             [
@@ -95,11 +95,11 @@ class Identities:
         return {int(face): self._people[who] for face, who in pairs if costs[face, who] < _REFUSED}
 
 
-def _centre(face: Sighting) -> np.ndarray:
+def _centre(face: Detection) -> np.ndarray:
     return face.box[:2] + face.box[2:] / 2
 
 
-def _look(face: Sighting) -> np.ndarray:
+def _look(face: Detection) -> np.ndarray:
     """Logarithms less their mean, which a change of exposure leaves alone."""
     thumbnail = cv2.resize(face.crop, (12, 12), interpolation=cv2.INTER_AREA)[:, 1:-1]
     logarithms = np.log(thumbnail + np.float32(16))

@@ -6,10 +6,10 @@ from contextlib import closing
 from functools import partial
 from typing import NoReturn, TypeVar
 
-from audd_jax.inference.following import Follower, Scene, stretches
+from audd_jax.inference.detections import Observation, given_crop
 from audd_jax.inference.identities import Identities
 from audd_jax.inference.inputs import Frame, Input
-from audd_jax.inference.sightings import Observation, sight_given_crop
+from audd_jax.inference.tracking import Scene, Tracker, stretches
 from data_pipelines.cores import usable_cores
 from data_pipelines.faces.threads import Lender, started
 
@@ -24,7 +24,7 @@ class Observer:
     def __init__(self, crop_side: int) -> None:
         self._threads = min(usable_cores(), MOST_THREADS)
         # One more than the threads: the calling thread needs one for the seams.
-        self._follower = Lender(Follower(crop_side) for _ in range(self._threads + 1))
+        self._tracker = Lender(Tracker(crop_side) for _ in range(self._threads + 1))
 
     def __call__(self, inputs: Iterable[Input]) -> Observed:
         with closing(started(self._jobs(inputs), self._threads, ahead=self._threads)) as futures:
@@ -34,23 +34,23 @@ class Observer:
     def _jobs(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Job]]:
         for source in inputs:
             if not source.is_video:
-                yield source, partial(self._follow, source.frames())  # decoded on the thread
+                yield source, partial(self._track, source.frames())  # decoded on the thread
                 continue
             failures: list[Exception] = []
             for stretch in stretches(_until_failure(source.frames(), failures)):
-                yield source, partial(self._follow, stretch)
+                yield source, partial(self._track, stretch)
             if failures:
                 yield source, partial(_raise, failures[0])
 
-    def _follow(self, stretch: Iterable[Frame]) -> list[Scene]:
-        with self._follower() as follower:
-            return follower.through(stretch)
+    def _track(self, stretch: Iterable[Frame]) -> list[Scene]:
+        with self._tracker() as tracker:
+            return tracker.through(stretch)
 
     def _observations(self, parts: Iterator[list[Scene]]) -> Iterator[Observation]:
         failures: list[Exception] = []
         identities = Identities()
         for (number, seconds, _), faces in self._joined(_until_failure(parts, failures)):
-            numbered = identities.assign([face.sighting for face in faces], seconds)
+            numbered = identities.assign([face.detection for face in faces], seconds)
             yield Observation(number, seconds, numbered)
         if failures:
             raise failures[0]
@@ -58,8 +58,8 @@ class Observer:
     def _joined(self, parts: Iterable[list[Scene]]) -> Iterator[Scene]:
         earlier: list[Scene] = []
         for later in parts:
-            with self._follower() as follower:
-                follower.join(earlier, later)
+            with self._tracker() as tracker:
+                tracker.join(earlier, later)
             yield from earlier
             earlier = later
         yield from earlier
@@ -69,7 +69,7 @@ def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:
     """For pictures that each are one aligned face already."""
 
     def observation(frame: Frame) -> Observation:
-        face = sight_given_crop(frame.image, crop_side)
+        face = given_crop(frame.image, crop_side)
         return Observation(frame.number, frame.seconds, {0: face})
 
     for source in inputs:

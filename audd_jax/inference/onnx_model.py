@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
-from audd_jax.inference.crops import crop_probabilities
-from audd_jax.models.numerics import Numerics
 from audd_jax.models.parameters import Params
+from audd_jax.models.preprocessing import probabilities
+from audd_jax.ops import Numerics
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import CROP_SIZE, MESH_POINTS
@@ -32,16 +32,16 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
     except ModuleNotFoundError as error:
         raise UserError('--onnx needs an extra: in the checkout, pip install ".[onnx]"') from error
 
-    detector = model.detector.clone(numerics=Numerics(platform="portable"))
+    detector = model.detector.clone(numerics=Numerics())
     params = jax.device_get(model.params)
 
     def flat(params: Params, *face: jax.Array) -> jax.Array:
         # From JAX 0.11, jax2onnx converts neither an inner jit nor the unpacking of a constant.
         with jax.disable_jit(), jax.ensure_compile_time_eval():
-            return crop_probabilities(detector, params, *(part[None] for part in face))[0]
+            return probabilities(detector, params, *(part[None] for part in face))[0]
 
-    trials = _trial_inputs(detector.architecture.reads_landmarks)
-    expected = np.asarray(jax.jit(partial(crop_probabilities, detector))(params, *trials.values()))
+    trials = _trial_inputs(detector.reads_landmarks)
+    expected = np.asarray(jax.jit(partial(probabilities, detector))(params, *trials.values()))
     first = [batch[0] for batch in trials.values()]
     # Traced first, since jax2onnx patches jax.numpy while it traces and JAX would cache the result.
     traced = jaxpr_as_fun(jax.make_jaxpr(flat)(params, *first))

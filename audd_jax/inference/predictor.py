@@ -1,5 +1,6 @@
 """`audd_jax.load`: a trained model that codes photos, videos and arrays."""
 
+import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -12,12 +13,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from audd_jax.inference.crops import CropQueue, crop_probabilities
+from audd_jax.evaluation.scoring import Scorer
+from audd_jax.inference.detections import Detection, Observation
 from audd_jax.inference.inputs import Input, Source, list_inputs
 from audd_jax.inference.observing import Observed, Observer, observe_given_crops
-from audd_jax.inference.sightings import Observation
 from audd_jax.inference.table import Rows
-from audd_jax.models.numerics import PRECISIONS, choose_numerics
+from audd_jax.models.preprocessing import probabilities
+from audd_jax.ops.numerics import PRECISIONS, choose_numerics
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
@@ -33,9 +35,9 @@ class Outcome(NamedTuple):
 
 
 def load(model: str | os.PathLike[str], precision: str = "float32") -> "Predictor":
-    """From a workdir, a folder made by `audd export`, or a Hugging Face name (`owner/name`).
+    """Opens a workdir, a folder made by `audd export`, or a Hugging Face name (`owner/name`).
 
-    float32 gives the same figures on every machine; "auto" takes bfloat16 where that is faster.
+    float32 gives the same results on every machine; "auto" takes bfloat16 where that is faster.
     """
     if precision not in PRECISIONS:
         raise UserError(f"precision is {precision!r}; it must be one of {', '.join(PRECISIONS)}.")
@@ -47,17 +49,17 @@ def load(model: str | os.PathLike[str], precision: str = "float32") -> "Predicto
 class Predictor:
     """`apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus].
 
-    A MARL model takes the crops' landmarks [batch, 468, 2] as a third argument.
+    A network that reads landmarks takes them, [batch, 468, 2], as a third argument.
     """
 
     def __init__(self, model: TrainedModel) -> None:
         self.aus = tuple(map(au_name, model.record.config.aus))
-        self.thresholds = model.thresholds
+        self.thresholds = model.thresholds.values
         self.alignment = model.record.alignment
         # On one device: left on all of them, each would compute the same batch.
         self.params = jax.device_put(model.params, jax.local_devices()[0])
-        self.apply = partial(crop_probabilities, model.detector)
-        self._detector = model.detector
+        self.apply = partial(probabilities, model.detector)
+        self.model = model
         self.crop_side = framed_size(model.detector.architecture.image_size)
 
     def predict(
@@ -68,7 +70,7 @@ class Predictor:
         aligned: bool = False,
         skip_broken: bool = False,
     ) -> pd.DataFrame:
-        """The table of `audd predict` for files, folders and uint8 RGB arrays.
+        """Returns the table of `audd predict` for files, folders and uint8 RGB arrays.
 
         An array of [frames, height, width, 3] is a video at `fps`. A broken file raises, or with
         `skip_broken` is listed in the table's `attrs["broken"]`.
@@ -91,8 +93,8 @@ class Predictor:
     def outcomes(
         self, inputs: list[Input], *, aligned: bool = False
     ) -> Generator[Outcome, None, None]:
-        """Each input's result in turn, so that a caller need not hold them all."""
-        crops = CropQueue(self._detector, self.params)
+        """Yields each input's result in turn, so that a caller need not hold them all."""
+        crops = CropQueue(self.model)
         unscored: list[tuple[Input, Rows, Exception | None]] = []
         with (
             closing(self._observe(aligned)(inputs)) as observed,
@@ -105,7 +107,11 @@ class Predictor:
                 unscored.append((source, rows, _gather(source, observations, rows, crops)))
                 progress.update()
                 # Photos wait for each other, to share a batch.
-                if source.is_video or len(unscored) == crops.batch_size or source is inputs[-1]:
+                if (
+                    source.is_video
+                    or len(unscored) == crops.scorer.batch_size
+                    or source is inputs[-1]
+                ):
                     ends = np.cumsum([rows.faces for _, rows, _ in unscored])
                     shares = np.split(crops.drain(), ends[:-1])
                     for (done, rows, error), scores in zip(unscored, shares, strict=True):
@@ -135,6 +141,36 @@ class Predictor:
     @cached_property
     def _observer(self) -> Observer:
         return Observer(self.crop_side)
+
+
+class CropQueue:
+    """Fills the scorer's batches while more faces are being found."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self.scorer, self._aus = Scorer(model.detector, model.params), len(model.detector.aus)
+        self._waiting: list[Detection] = []
+
+    def add(self, face: Detection) -> None:
+        self._waiting.append(face)
+        if len(self._waiting) == self.scorer.batch_size:
+            self._submit()
+
+    def drain(self) -> np.ndarray:
+        """Returns [crops, aus] for everything added since the last call."""
+        if self._waiting:
+            self._submit()
+        scores = self.scorer.collect() if self.scorer.count else np.empty((0, self._aus))
+        if not np.isfinite(scores).all():  # in a table, NaN would read as "no face"
+            raise UserError("The model gives NaN: its training diverged. Train it again.")
+        return scores
+
+    def _submit(self) -> None:
+        faces = list(itertools.islice(itertools.cycle(self._waiting), self.scorer.batch_size))
+        crops = np.stack([face.crop for face in faces])
+        self.scorer.submit(
+            (crops, np.stack([face.landmarks for face in faces])), len(self._waiting)
+        )
+        self._waiting = []
 
 
 def _gather(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from audd_jax.inference.sightings import Observation
+from audd_jax.inference.detections import Observation
 
 BOX = ["face_x", "face_y", "face_width", "face_height"]
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
@@ -52,14 +52,14 @@ class Rows:
         """`scores` has a row for each face that was added."""
         values = dict(zip(_TYPES, np.reshape(self._values, (-1, len(_TYPES))).T, strict=True))
         found = values["success"] == 1
-        chances = np.full((len(aus), len(found)), np.nan)
+        probabilities = np.full((len(aus), len(found)), np.nan)
         # Rounded before deciding, so that the two columns agree as they are written.
-        chances[:, found] = scores.T.astype(float).round(_PROBABILITY_DECIMALS)
+        probabilities[:, found] = scores.T.astype(float).round(_PROBABILITY_DECIMALS)
         columns = {"input": pd.Series(name, index=range(len(found)), dtype=str)}
         for key, column in values.items():
             columns[key] = pd.Series(column.round(_DECIMALS.get(key, 0))).astype(_TYPES[key])
-        columns |= dict(zip(aus, chances, strict=True))
-        for au, chance, threshold in zip(aus, chances, thresholds, strict=True):
-            present = (chance >= threshold).astype(np.int8)
+        columns |= dict(zip(aus, probabilities, strict=True))
+        for au, probability, threshold in zip(aus, probabilities, thresholds, strict=True):
+            present = (probability >= threshold).astype(np.int8)
             columns[decision_column(au)] = pd.arrays.IntegerArray(present, ~found)
         return pd.DataFrame(columns)

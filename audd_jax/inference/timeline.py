@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from audd_jax.inference.au_names import described
 from audd_jax.inference.table import decision_column
 from data_pipelines.atomic import atomic_path
+from data_pipelines.aus import described
 
 
 def write_timeline(
@@ -29,12 +29,12 @@ def write_timeline(
     figure = Figure(figsize=(10, 1.2 + 0.8 * len(thresholds)), layout="constrained")
     panels = figure.subplots(len(thresholds), sharex=True, squeeze=False)[:, 0]
     for panel, (au, threshold) in zip(panels, thresholds.items(), strict=True):
-        times, chances = steps(own[au])
+        times, probabilities = steps(own[au])
         present = steps(own[decision_column(au)] == 1)[1]
         shade = {"linewidth": 0, "color": "0.85", "label": "profile or tiny"}
         panel.fill_between(times, 1, where=steps(flagged)[1], **shade)
-        panel.fill_between(times, chances, where=present, color="#56b4e9", label="present")
-        panel.plot(times, chances, color="#004a77", linewidth=1, label="probability")
+        panel.fill_between(times, probabilities, where=present, color="#56b4e9", label="present")
+        panel.plot(times, probabilities, color="#004a77", linewidth=1, label="probability")
         panel.axhline(threshold, color="0.4", linewidth=0.7, linestyle="--", label="threshold")
         panel.set(xlim=(edges.min(), edges.max()), ylim=(-0.04, 1.04), yticks=(0, 1))
         panel.set_ylabel(described(au).replace(" ", "\n", 1), rotation=0, ha="right", va="center")

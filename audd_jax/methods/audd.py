@@ -1,8 +1,9 @@
-"""AUDD (Algorithm 1) and its ablations (Table VI)."""
+"""AUDD (Algorithm 1), its ablations (Table VI), and two exact savings."""
 
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,160 +11,163 @@ from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import (
-    MODEL,
-    Batch,
-    Descend,
-    Method,
-    Metrics,
-    Plan,
-    State,
-    model_params,
-)
-from audd_jax.models import drop_units
+from audd_jax.methods.method import adaptation
+from audd_jax.methods.phase import MODEL, Adaptation, Batch, Metrics, Trained
 from audd_jax.models.architecture import SITES
-from audd_jax.models.detector import Detector
-from audd_jax.models.drop_units import Discriminator, Verdict
-from audd_jax.models.hybrid import Hybrid
-from audd_jax.models.parameters import Params, random_params, shapes_of
-from audd_jax.models.products import Maps
+from audd_jax.models.drop_units import (
+    ChannelDropUnit,
+    DropUnit,
+    Ranking,
+    TokenDropUnit,
+    remove_tokens,
+)
+from audd_jax.models.hybrid import Hooks
+from audd_jax.models.parameters import Params, initialise, parameter_shapes
 from audd_jax.models.transformer import Tokens
+from audd_jax.ops import Heads, Maps, Numerics
 
 
-class Sites(Plan):
-    """The token site changes shapes, so it is static. The channel site is only a value."""
+class Sites(struct.PyTreeNode):
+    """The token site changes shapes, so it is static. As data, the other saves six programs."""
 
     channel: ArrayLike
     token: int | None = struct.field(pytree_node=False)
 
 
-@dataclass(frozen=True)
-class Audd(Method):
-    detector: Detector
-    seed: int
-    reversal: float  # lambda
-    drop_ratio: float  # gamma; at 0 only the adversaries remain
-    channel_weight: float  # alpha
-    token_weight: float  # beta
-    stop_at_chance: bool
-    channel_unit: bool = True
-    token_unit: bool = True
+@dataclass(frozen=True, kw_only=True)
+class Audd(Adaptation):
+    reversal: float = 0.25  # lambda
+    drop_ratio: float = 0.33  # gamma; at 0 only the adversaries remain
+    channel_weight: float = 1.0  # alpha
+    token_weight: float = 1.0  # beta
+    stop_at_chance: bool = False
+    units: tuple[str, ...] = ("channel", "token")
 
-    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
-        shape = self.detector.architecture
-        widths = {f"channel_{site}": width for site, width in enumerate(shape.stage_channels)}
-        widths |= {f"token_{site}": shape.tokens for site in range(SITES)}
-        shapes = {
-            name: shapes_of(Discriminator(), np.zeros((2, width), np.float32), 0.0)
-            for name, width in widths.items()
-        }
-        return random_params(shapes, key=key)
-
-    def plan(self, step: int) -> Sites:
+    def draw(self, step: int) -> Sites:
+        """Returns one random site of each kind (line 4)."""
         channel, token = np.random.default_rng([self.seed, step]).integers(SITES, size=2)
-        return Sites(True, np.int32(channel), int(token) if self.token_unit else None)
+        return Sites(np.int32(channel), int(token) if self.token_unit else None)
 
-    def update(
-        self, state: State, batch: Batch, plan: Sites, descend: Descend
-    ) -> tuple[State, Metrics]:
-        groups = dict(MODEL)
-        if self.channel_unit:
-            sites = range(len(self.detector.architecture.stage_depths))
-            groups |= {f"channel_{site}": plan.channel == site for site in sites}
-        if self.token_unit:
-            groups[f"token_{plan.token}"] = True
-        return descend(state, partial(self.loss, sites=plan), batch, groups)
+    def loss(self, params: Params, batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
+        """Algorithm 1. Each unit adds its domain loss (line 6) and drops features (7 to 9)."""
+        both, sources = batch.both_domains(), len(batch.labels)
+        keys = unit_keys(both.keys)
+        metrics: Metrics = {}
 
-    def loss(self, params: dict[str, Params], batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
-        """Eq. 5."""
-        detector = self.detector.bind({"params": model_params(params)})
-        backbone, sources = detector.backbone, len(batch.labels)
-        both = batch.both_domains()
-        channel_keys, token_keys = unit_keys(both.keys)
+        def after_stage(site: int, maps: Maps) -> Maps:
+            if self.channel_unit:
+                unit = self.channel_unit.bind({"params": params[f"channel_{site}"]})
+                maps, domain = unit(maps, keys["channel"], active=site == sites.channel)
+                _log(
+                    metrics,
+                    channel_domain_loss=domain.loss,
+                    channel_domain_accuracy=domain.accuracy,
+                )
+            is_last_unit = sites.token is None and site == SITES - 1
+            return skip_target(maps, sources) if is_last_unit else maps
 
-        maps, metrics = self._trunk(backbone, params, both.images, sites.channel, channel_keys)
-        if sites.token is None:
-            features = backbone.transformer(maps[:sources]).mean(axis=1)
-        else:
-            tokens = backbone.embed(maps)
-            for block in backbone.blocks[: sites.token + 1]:
-                tokens = block(tokens)
-            pooled = drop_units.pool_tokens(tokens[:, backbone.architecture.class_tokens :])
-            verdict = self._judge(params[f"token_{sites.token}"], pooled)
-            metrics |= {
-                "token_domain_loss": verdict.loss,
-                "token_domain_accuracy": verdict.accuracy,
-                "token_mean_size": jnp.abs(pooled).mean(),
-            }
-            # Target images have no further part in the loss.
-            features = self._after_token_site(
-                backbone,
-                sites.token,
-                tokens[:sources],
-                verdict.scores[:sources],
-                token_keys[:sources],
-            )
+        def after_block(site: int, tokens: Tokens) -> Tokens:
+            if not self.token_unit or site != sites.token:
+                return tokens
+            _log(metrics, token_mean_size=jnp.abs(tokens.cells.mean(axis=2)).mean())
+            unit = self.token_unit.bind({"params": params[f"token_{site}"]})
+            # After the last block LayerNorm would undo the rescaling, so only survivors go on.
+            drop = remove_tokens if site == SITES - 1 else merge_dropped_tokens
+            tokens, domain = unit(tokens, keys["token"], drop)
+            _log(metrics, token_domain_loss=domain.loss, token_domain_accuracy=domain.accuracy)
+            return skip_target(tokens, sources)
 
-        metrics["au_loss"] = batch.au_loss(detector.head(features))
-        total = metrics["au_loss"]
+        logits = self.model(params)(both.images, hooks=Hooks(after_stage, after_block))
+        total = metrics["au_loss"] = batch.au_loss(logits[:sources])  # Eq. 1
         total += self.channel_weight * metrics.get("channel_domain_loss", 0)
         total += self.token_weight * metrics.get("token_domain_loss", 0)
-        return total, metrics
+        return total, metrics  # Eq. 5
 
-    def _judge(self, params: Params, pooled: Array) -> Verdict:
-        return Discriminator(self.stop_at_chance).bind({"params": params})(pooled, self.reversal)
+    @property
+    def channel_unit(self) -> ChannelDropUnit | None:
+        unit = ChannelDropUnit(self.reversal, self.drop_ratio, self.stop_at_chance, parent=None)
+        return unit if "channel" in self.units else None
 
-    def _trunk(
-        self,
-        backbone: Hybrid,
-        params: dict[str, Params],
-        maps: Maps,
-        drawn_site: ArrayLike,
-        keys: PRNGKeyArray,
-    ) -> tuple[Maps, Metrics]:
-        """All three CD-Units are computed and one takes effect: that beats compiling thrice."""
-        metrics: Metrics = {}
-        for site, stage in enumerate(backbone.stages):
-            maps = stage(maps)
-            if not self.channel_unit:
-                continue
-            drawn = drawn_site == site
-            verdict = self._judge(params[f"channel_{site}"], drop_units.pool_channels(maps))
-            for name, value in (("loss", verdict.loss), ("accuracy", verdict.accuracy)):
-                name = f"channel_domain_{name}"
-                metrics[name] = jnp.where(drawn, value, metrics.get(name, 0))
-            if count := drop_units.drop_count(maps.shape[-1], self.drop_ratio):
-                ranking = drop_units.rank_for_dropping(verdict.scores, keys=keys)
-                gains = jnp.where(drawn, drop_units.channel_gains(ranking, count), 1)
-                maps = (maps * gains[:, None, None]).astype(maps.dtype)
-        return maps, metrics
+    @property
+    def token_unit(self) -> TokenDropUnit | None:
+        unit = TokenDropUnit(self.reversal, self.drop_ratio, self.stop_at_chance, parent=None)
+        return unit if "token" in self.units else None
 
-    def _after_token_site(
-        self,
-        backbone: Hybrid,
-        site: int,
-        tokens: Tokens,
-        scores: drop_units.Scores,
-        keys: PRNGKeyArray,
-    ) -> Array:
-        """Drop tokens, run the remaining blocks and pool."""
-        shape, remaining = backbone.architecture, backbone.blocks[site + 1 :]
-        copies = 1
-        if count := drop_units.drop_count(shape.tokens, self.drop_ratio):
-            spared, cells = jnp.split(tokens, [shape.class_tokens], axis=1)
-            ranking = drop_units.rank_for_dropping(scores, keys=keys)
-            cells = drop_units.kept_tokens(cells, ranking, count)
-            # After the last block, LayerNorm would undo the rescale: average the survivors only.
-            if remaining:
-                cells, copies = drop_units.with_one_dropped_token(cells, count), count
-            tokens = jnp.concatenate([spared, cells], axis=1)
-        for block in remaining:
-            tokens = block(tokens, copies)
-        tokens = backbone.norm(tokens)
-        return (tokens.sum(axis=1) + (copies - 1) * tokens[:, -1]) / (tokens.shape[1] + copies - 1)
+    def trained(self, params: Params, sites: Sites) -> Trained:
+        """Returns the model and the two drawn discriminators. The others rest."""
+        stages = range(len(self.detector.architecture.stage_depths) * ("channel" in self.units))
+        channels = {f"channel_{site}": site == sites.channel for site in stages}
+        return {**MODEL, **channels} | (
+            {} if sites.token is None else {f"token_{sites.token}": True}
+        )
+
+    def init(self, *, key: PRNGKeyArray) -> Params:
+        widths = {f"token_{site}": self.detector.architecture.tokens for site in range(SITES)}
+
+        def note_width(site: int, maps: Maps) -> Maps:
+            widths[f"channel_{site}"] = maps.shape[-1]
+            return maps
+
+        images = jnp.ones(self.detector.input_shapes()[0])
+        jax.eval_shape(
+            lambda params: self.model(params)(images, hooks=Hooks(note_width)),
+            parameter_shapes(self.detector),
+        )
+        pooled = {name: (2, width) for name, width in widths.items()}
+        return initialise(_Discriminators(tuple(pooled)), *pooled.values(), key=key)
 
 
-def unit_keys(keys: PRNGKeyArray) -> tuple[PRNGKeyArray, PRNGKeyArray]:
-    """Each image's keys for the CD-Unit and for the TD-Unit."""
+class _Discriminators(nn.Module):
+    """All the units together, so that one small program initialises them."""
+
+    names: tuple[str, ...]
+
+    @nn.compact
+    def __call__(self, *pooled: Array) -> None:
+        for name, features in zip(self.names, pooled, strict=True):
+            DropUnit(0, 0, name=name).discriminate(features, jax.random.split(jax.random.key(0)))
+
+
+def unit_keys(keys: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
     pairs = jax.vmap(jax.random.split)(keys)
-    return pairs[:, 0], pairs[:, 1]
+    return {"channel": pairs[:, 0], "token": pairs[:, 1]}
+
+
+def _log(metrics: Metrics, **values: Array) -> None:
+    metrics |= {name: metrics.get(name, 0) + value for name, value in values.items()}
+
+
+def skip_target(features: Any, sources: int) -> Any:
+    """The first fast path: after the last unit, nothing reads the target's images."""
+    return jax.tree.map(lambda array: array[:sources], features)
+
+
+def merge_dropped_tokens(tokens: Tokens, ranking: Ranking, count: int) -> Tokens:
+    """The second fast path, for `zero_tokens`: zeroed tokens stay identical, so one is computed."""
+    kept = remove_tokens(tokens, ranking, count).cells
+    cells = jnp.pad(kept * (ranking.shape[1] / kept.shape[1]), ((0, 0), (0, 1), (0, 0)))
+    return MergedTokens(tokens.with_cells(cells).values, tokens.class_tokens, count)
+
+
+class MergedTokens(Tokens):
+    """The last token stands for `copies` identical ones, in attention and in the mean."""
+
+    copies: int = struct.field(pytree_node=False, default=1)
+
+    def attend(self, query: Heads, key: Heads, value: Heads, numerics: Numerics) -> Heads:
+        return super().attend(query, self._unmerged(key), self._unmerged(value), numerics)
+
+    def mean(self) -> Array:
+        return self._unmerged(self.values).mean(axis=1)
+
+    def _unmerged(self, x: Array) -> Array:
+        return jnp.hstack([x, jnp.repeat(x[:, -1:], self.copies - 1, axis=1)])
+
+
+_BOTH = {"units": Audd.units}
+AUDD = adaptation(Audd, _BOTH, shares=["drop_ratio"])
+ADVERSARIAL = adaptation(Audd, _BOTH | {"drop_ratio": 0.0})
+CD_UNIT = adaptation(
+    Audd, {"units": ("channel",), "token_weight": 0.0}, shares=["drop_ratio"], needs_stages=True
+)
+TD_UNIT = adaptation(Audd, {"units": ("token",), "channel_weight": 0.0}, shares=["drop_ratio"])

@@ -18,19 +18,19 @@ _LOWEST_RATE = 0.01  # or an AU seen a few times would take nearly all the weigh
 
 @dataclass(frozen=True)
 class AuLoss:
-    """AUDD's Eq. 1 or, with weights and a Dice term, MARL's Eq. 3 times the number of AUs."""
+    """AUDD's Eq. 1, with optional weights and a Dice term."""
 
     weights: tuple[float, ...] | None = None  # one an AU, with a mean of 1
-    dice: float = 0.0  # MARL's mu
+    dice: float = 0.0
     present_weights: tuple[float, ...] | None = None  # of an AU where it is present
 
     def __call__(self, logits: Logits, labels: Int[Array, "batch aus"]) -> Float[Array, ""]:
-        """Summed over the AUs whose label is known, averaged over images."""
+        """Sums over the AUs whose label is known, and averages over images."""
         losses = optax.sigmoid_binary_cross_entropy(logits, labels)
         if self.dice:
-            said = jax.nn.sigmoid(logits)
-            overlap = 2 * labels * said + _DICE_SMOOTHING
-            losses += self.dice * (1 - overlap / (labels**2 + said**2 + _DICE_SMOOTHING))
+            predicted = jax.nn.sigmoid(logits)
+            overlap = 2 * labels * predicted + _DICE_SMOOTHING
+            losses += self.dice * (1 - overlap / (labels**2 + predicted**2 + _DICE_SMOOTHING))
         if self.weights:
             losses *= jnp.array([self.weights])
         if self.present_weights:
@@ -39,18 +39,18 @@ class AuLoss:
 
 
 def rarity_weights(labels: Int[np.ndarray, "frames aus"]) -> tuple[float, ...]:
-    """In proportion to 1 / rate. An AU that never occurs has little to teach, so weighs least."""
+    """Returns weights in proportion to 1 / rate. An AU that never occurs weighs least."""
     present, known = (labels == 1).sum(axis=0), (labels != UNKNOWN).sum(axis=0)
     rates = np.where(present > 0, np.maximum(present / np.maximum(known, 1), _LOWEST_RATE), 1)
     return tuple((1 / rates / np.mean(1 / rates)).tolist())
 
 
 def balancing_weights(labels: Int[np.ndarray, "frames aus"], balance: float) -> tuple[float, ...]:
-    """At a `balance` of 1, the frames with an AU weigh as much in all as those without it."""
+    """Returns the positive examples' weights, which are (negatives / positives) ** balance."""
     return tuple(np.exp(-balance * log_odds(labels)).tolist())
 
 
 def log_odds(labels: Int[np.ndarray, "frames aus"]) -> Float[np.ndarray, " aus"]:
-    """Of each AU being present."""
+    """Returns log(positives / negatives) for each AU."""
     rates = (labels == 1).sum(axis=0) / np.maximum((labels != UNKNOWN).sum(axis=0), 1)
     return logit(np.clip(rates, _LOWEST_RATE, 1 - _LOWEST_RATE))

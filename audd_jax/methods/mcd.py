@@ -9,73 +9,57 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from audd_jax.methods.interface import (
-    MODEL,
-    Batch,
-    Descend,
-    Method,
-    Metrics,
-    State,
-    Weighted,
-    model_params,
-)
-from audd_jax.methods.warm_up import Ramp
-from audd_jax.models.detector import Detector, Logits
-from audd_jax.models.parameters import Params, random_params
-from audd_jax.models.products import Maps
+from audd_jax.methods.method import adaptation
+from audd_jax.methods.phase import MODEL, Adaptation, ApplyGradients, Batch, Metrics, State
+from audd_jax.models.detector import Logits
+from audd_jax.models.layers import SMALL_NORMAL
+from audd_jax.models.parameters import Params
+from audd_jax.ops import Maps
 
 
-@dataclass(frozen=True)
-class Mcd(Method):
-    detector: Detector
-    ramp: Ramp
-    weight: float  # of the discrepancy
-    generator_steps: int
+@dataclass(frozen=True, kw_only=True)
+class Mcd(Adaptation):
+    weight: float = 1.0  # of the discrepancy
+    generator_steps: int = 1
 
-    def init(self, *, key: PRNGKeyArray) -> dict[str, Params]:
+    def init(self, *, key: PRNGKeyArray) -> Params:
         shape = self.detector.architecture.width, len(self.detector.aus)
-        return random_params({"difference": {"kernel": jax.ShapeDtypeStruct(shape, "f4")}}, key=key)
-
-    def plan(self, step: int) -> Weighted:
-        return self.ramp.plan(step, self.weight)
+        return {"difference": {"kernel": SMALL_NORMAL(key, shape)}}
 
     def update(
-        self, state: State, batch: Batch, plan: Weighted, descend: Descend
+        self, state: State, batch: Batch, ramp: Array, apply_gradients: ApplyGradients
     ) -> tuple[State, Metrics]:
         """Step A fits the source; B drives the classifiers apart on the target; C reunites them."""
-        state, metrics = descend(state, self.source_loss, batch, {**MODEL, "difference": True})
-        apart = partial(self.classifier_loss, weight=plan.weight)
-        state, _ = descend(state, apart, batch, {"head": True, "difference": True})
-        together = partial(self.generator_loss, weight=plan.weight)
+        together = partial(self.generator_loss, weight=ramp * self.weight)
+
+        def apart(params: Params, batch: Batch) -> tuple[Array, Metrics]:
+            return self.source_loss(params, batch)[0] - together(params, batch)[0], {}
+
+        everything = {**MODEL, "difference": True}
+        state, metrics = apply_gradients(state, self.source_loss, batch, everything)
+        state, _ = apply_gradients(state, apart, batch, {"head": True, "difference": True})
         for _ in range(self.generator_steps):
-            state, last = descend(state, together, batch, {"backbone": True})
+            state, last = apply_gradients(state, together, batch, {"backbone": True})
         return state, metrics | {"discrepancy": last["discrepancy"]}
 
-    def source_loss(self, params: dict[str, Params], batch: Batch) -> tuple[Array, Metrics]:
-        both = self._classify(params, batch.labelled.images)
-        loss = (batch.au_loss(both[0]) + batch.au_loss(both[1])) / 2
+    def source_loss(self, params: Params, batch: Batch) -> tuple[Array, Metrics]:
+        first, second = map(batch.au_loss, self._classify(params, batch.labelled.images))
+        loss = (first + second) / 2
         return loss, {"au_loss": loss}
 
-    def generator_loss(
-        self, params: dict[str, Params], batch: Batch, weight: ArrayLike
-    ) -> tuple[Array, Metrics]:
+    def generator_loss(self, params: Params, batch: Batch, weight: Array) -> tuple[Array, Metrics]:
         assert batch.unlabelled is not None
         first, second = map(jax.nn.sigmoid, self._classify(params, batch.unlabelled.images))
         discrepancy = jnp.abs(first - second).sum(axis=1).mean()  # summed over AUs, as Eq. 1 is
         return discrepancy * weight, {"discrepancy": discrepancy}
 
-    def classifier_loss(
-        self, params: dict[str, Params], batch: Batch, weight: ArrayLike
-    ) -> tuple[Array, Metrics]:
-        return self.source_loss(params, batch)[0] - self.generator_loss(params, batch, weight)[
-            0
-        ], {}
-
-    def _classify(self, params: dict[str, Params], images: Maps) -> tuple[Logits, Logits]:
-        detector = self.detector.bind({"params": model_params(params)})
-        features = detector.features(images)
-        mean, difference = detector.head(features), features @ params["difference"]["kernel"]
+    def _classify(self, params: Params, images: Maps) -> tuple[Logits, Logits]:
+        model = self.model(params)
+        features = model.features(images)
+        mean, difference = model.head(features), features @ params["difference"]["kernel"]
         return mean + difference, mean - difference
+
+
+MCD = adaptation(Mcd)

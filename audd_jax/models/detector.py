@@ -4,66 +4,50 @@ from dataclasses import field, replace
 from typing import Any
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from audd_jax.models.architecture import DINOV2, HYBRID, PLAIN, REGIONS, RELATIONS, Architecture
-from audd_jax.models.au_centres import Centres
-from audd_jax.models.dinov2 import Dinov2
-from audd_jax.models.hybrid import Hybrid
-from audd_jax.models.layers import Dense
-from audd_jax.models.numerics import Numerics, choose_numerics
-from audd_jax.models.parameters import Params, random_params, shapes_of
-from audd_jax.models.products import Maps
-from audd_jax.models.regions import Classifier, PlainBackbone, RegionBackbone
-from audd_jax.models.trunk import Trunk
+from audd_jax.models.architecture import Architecture
+from audd_jax.models.hybrid import NO_HOOKS, Features, Hooks
+from audd_jax.ops import Maps, Numerics
+from audd_jax.ops.numerics import choose_numerics
+from data_pipelines.faces.geometry import MESH_POINTS
 
 Logits = Float[Array, "batch aus"]
-_BACKBONES = {
-    HYBRID: Hybrid,
-    PLAIN: PlainBackbone,
-    REGIONS: RegionBackbone,
-    RELATIONS: RegionBackbone,
-}
+Landmarks = Float[Array, "*faces 468 2"]
 
 
 class Detector(nn.Module):
-    """Normalised images to AU logits. `centres`, in pixels, is for networks that read landmarks."""
+    """Normalised images to AU logits. Some networks also read landmarks, in the images' pixels."""
 
     architecture: Architecture
     aus: tuple[int, ...]
     numerics: Numerics = field(default_factory=lambda: choose_numerics("float32"))
 
     def setup(self) -> None:
-        shape, count = self.architecture, len(self.aus)
-        backbone = Dinov2 if shape.trunk == DINOV2 else _BACKBONES[shape.network]
-        self.backbone: Any = backbone(shape, self.numerics)
-        self.head = (
-            Dense(count, Numerics()) if shape.network == HYBRID else Classifier(shape, count)
-        )
+        network = self.architecture.after_trunk
+        self.backbone: Any = network.body(self.architecture, self.aus, self.numerics)
+        self.head = network.head(self.architecture, self.aus, self.numerics.unrounded)
+
+    def __call__(
+        self, images: Maps, landmarks: Landmarks | None = None, hooks: Hooks = NO_HOOKS
+    ) -> Logits:
+        return self.head(self.features(images, landmarks, hooks))
 
     def features(
-        self, images: Maps, centres: Centres | None = None
-    ) -> Float[Array, "batch features"]:
-        return self.backbone.describe(self.backbone.trunk(images), centres)
+        self, images: Maps, landmarks: Landmarks | None = None, hooks: Hooks = NO_HOOKS
+    ) -> Features:
+        return self.backbone.features(images, landmarks, hooks)
+
+    @property
+    def reads_landmarks(self) -> bool:
+        return self.architecture.after_trunk.reads_landmarks
+
+    @nn.nowrap
+    def input_shapes(self) -> list[tuple[int, ...]]:
+        size = self.architecture.image_size
+        return [(1, size, size, 3), (1, MESH_POINTS, 2)][: 1 + self.reads_landmarks]
 
     @nn.nowrap
     def for_inference(self) -> "Detector":
-        """The same function, computed in the way that is fastest when no gradient is wanted."""
+        """Returns the same function in the form that is fastest when no gradient is wanted."""
         return self.clone(numerics=replace(self.numerics, for_gradients=False))
-
-    def __call__(self, images: Maps, centres: Centres | None = None) -> Logits:
-        return self.head(self.features(images, centres))
-
-
-def parameter_shapes(module: Trunk | Detector) -> Params:
-    size = module.architecture.image_size
-    shapes: list[tuple[int, ...]] = [(1, size, size, 3)]
-    if isinstance(module, Detector) and module.architecture.reads_landmarks:
-        shapes.append((1, len(module.aus), 2, 2))
-    return shapes_of(module, *(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes))
-
-
-def initialise(module: Trunk | Detector, *, key: PRNGKeyArray) -> Params:
-    return random_params(parameter_shapes(module), key=key)

@@ -1,78 +1,53 @@
-"""The CD-Unit and the TD-Unit: a domain discriminator, and the features that it marks to drop."""
+"""The CD-Unit and the TD-Unit: a domain discriminator, and dropout of the features it reads."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.parameters import parameter
-from audd_jax.models.products import Maps
+from audd_jax.models.layers import SMALL_NORMAL
 from audd_jax.models.transformer import Tokens
+from audd_jax.ops import Maps
 
-Scores = Float[Array, "batch features"]
 Ranking = Int[Array, "batch features"]  # feature indices; those to drop come first
 
 
-class Verdict(NamedTuple):
+class DomainOutput(NamedTuple):
     loss: Float[Array, ""]
     accuracy: Float[Array, ""]
-    scores: Scores
 
 
-class Discriminator(nn.Module):
-    """Tells source from target by pooled channels or tokens. Source images are the first half.
-
-    With `stop_at_chance`, an image that already fools it sends no gradient back. That departs from
-    the paper, whose reversed loss has no upper bound: a trunk that does not normalise its
-    activations can raise that loss for ever by inflating them.
-    """
-
-    stop_at_chance: bool = False
-
-    @nn.compact
-    def __call__(self, pooled: Float[Array, "batch features"], reversal: ArrayLike) -> Verdict:
-        kernel = parameter(self, "kernel", pooled.shape[-1], 2)
-        bias = parameter(self, "bias", 2)
-
-        def logits(features: Array) -> Array:
-            return jnp.dot(features, kernel, precision="highest") + bias[None]
-
-        domains = domains_of(pooled)
-        right = logits(pooled).argmax(axis=1) == domains
-        strength = reversal * right[:, None] if self.stop_at_chance else reversal
-        loss = domain_loss(logits(reverse_gradient(pooled, strength)))
-        scores = jax.lax.stop_gradient(kernel.T[domains] * pooled)  # Eq. 3
-        return Verdict(loss, right.mean(), scores)
+@jax.custom_vjp
+def reverse_gradient(x: Array, strength: ArrayLike) -> Array:
+    """Returns `x`, and multiplies its gradient by `-strength` (Ganin and Lempitsky, 2015)."""
+    return x
 
 
-def domains_of(both: Array) -> Int[Array, " batch"]:
-    return jnp.repeat(jnp.arange(2), len(both) // 2)
+reverse_gradient.defvjp(
+    lambda x, strength: (x, strength),
+    lambda strength, cotangent: (-strength * cotangent, None),
+)
 
 
-def domain_loss(logits: Float[Array, "batch 2"]) -> Float[Array, ""]:
-    """Eq. 2. With as many source as target images, it is one mean."""
-    return -jnp.mean(jnp.sum(jax.nn.log_softmax(logits) * jax.nn.one_hot(domains_of(logits), 2), 1))
+def domains_of(batch: Array) -> Int[Array, " batch"]:
+    """Returns 0 for the source, which is the first half of a batch, and 1 for the target."""
+    return jnp.repeat(jnp.arange(2), len(batch) // 2)
 
 
-def pool_channels(maps: Maps) -> Float[Array, "batch channels"]:
-    return maps.mean(axis=(1, 2), dtype=jnp.float32)
+def domain_output(logits: Float[Array, "batch 2"]) -> DomainOutput:
+    domains = domains_of(logits)
+    loss = optax.softmax_cross_entropy_with_integer_labels(logits, domains).mean()  # Eq. 2
+    return DomainOutput(loss, jnp.mean(logits.argmax(axis=1) == domains))
 
 
-def pool_tokens(tokens: Tokens) -> Float[Array, "batch tokens"]:
-    return tokens.mean(axis=2)
-
-
-def drop_count(features: int, ratio: float) -> int:
-    return math.floor(ratio * features + 1e-9)  # 0.29 * 100 is 28.999... in binary
-
-
-def rank_for_dropping(scores: Scores, *, keys: PRNGKeyArray) -> Ranking:
-    """Weighted random selection (Eq. 4), with one key per image."""
+def rank_for_dropping(scores: Float[Array, "batch features"], *, keys: PRNGKeyArray) -> Ranking:
+    """Ranks features by weighted random selection (Eq. 4), with one key for each image."""
     # Eq. 3 can be negative, and r ** (1 / s) would then put the least domain-specific first.
     lowest, highest = scores.min(axis=1, keepdims=True), scores.max(axis=1, keepdims=True)
     # A floor, not an added epsilon: fused arithmetic can leave the lowest just below zero.
@@ -81,21 +56,78 @@ def rank_for_dropping(scores: Scores, *, keys: PRNGKeyArray) -> Ranking:
     return jnp.argsort(-jnp.log(draws) / weights, axis=1)
 
 
-def channel_gains(ranking: Ranking, count: int) -> Float[Array, "batch channels"]:
-    """The mask of Eq. 4, with kept channels scaled to keep the expected sum."""
-    channels = ranking.shape[1]
-    kept = jnp.full(ranking.shape, channels / (channels - count))
+def mask(ranking: Ranking, count: int) -> Float[Array, "batch features"]:
+    """Returns the mask of Eq. 4, with the kept features scaled to keep the expected sum."""
+    kept = jnp.full(ranking.shape, ranking.shape[1] / (ranking.shape[1] - count))
     return jnp.put_along_axis(kept, ranking[:, :count], 0, axis=1, inplace=False)
 
 
-def kept_tokens(tokens: Tokens, ranking: Ranking, count: int) -> Tokens:
-    """The survivors, in another order, which is harmless once positions have been added."""
-    return jax.vmap(lambda rows, kept: rows.at[kept].get(unique_indices=True))(
-        tokens, ranking[:, count:]
-    )
+def zero_tokens(tokens: Tokens, ranking: Ranking, count: int) -> Tokens:
+    return tokens.with_cells(tokens.cells * mask(ranking, count)[..., None])
 
 
-def with_one_dropped_token(kept: Tokens, count: int) -> Tokens:
-    """Rescale the survivors and append one zero token, to stand for all `count` dropped ones."""
-    survivors = kept.shape[1]
-    return jnp.pad(kept * ((survivors + count) / survivors), ((0, 0), (0, 1), (0, 0)))
+def remove_tokens(tokens: Tokens, ranking: Ranking, count: int) -> Tokens:
+    """Returns the survivors in another order, which is harmless once positions are added."""
+    gather = jax.vmap(lambda cells, kept: cells.at[kept].get(unique_indices=True))
+    return tokens.with_cells(gather(tokens.cells, ranking[:, count:]))
+
+
+class DropUnit(nn.Module):
+    """What the two units share.
+
+    With `stop_at_chance`, an image that already fools the discriminator sends no gradient back.
+    That departs from the paper, whose reversed loss has no upper bound: a trunk that does not
+    normalise its activations can raise that loss for ever by inflating them.
+    """
+
+    reversal: float  # lambda
+    drop_ratio: float  # gamma
+    stop_at_chance: bool = False
+
+    @nn.compact
+    def discriminate(
+        self, pooled: Float[Array, "batch features"], keys: PRNGKeyArray
+    ) -> tuple[DomainOutput, Ranking]:
+        kernel = self.param("kernel", SMALL_NORMAL, (pooled.shape[1], 2))
+        bias = self.param("bias", nn.initializers.zeros, (2,))
+
+        def logits(features: Array) -> Array:
+            return jnp.dot(features, kernel, precision="highest") + bias[None]
+
+        domains = domains_of(pooled)
+        right = logits(pooled).argmax(axis=1) == domains
+        strength = self.reversal * right[:, None] if self.stop_at_chance else self.reversal
+        output = domain_output(logits(reverse_gradient(pooled, strength)))
+        scores = jax.lax.stop_gradient(kernel.T[domains] * pooled)  # Eq. 3
+        return output, rank_for_dropping(scores, keys=keys)
+
+    @nn.nowrap
+    def count(self, features: int) -> int:
+        return math.floor(self.drop_ratio * features + 1e-9)  # 0.29 * 100 is 28.999... in binary
+
+
+class ChannelDropUnit(DropUnit):
+    """The CD-Unit. Where it is not `active`, it changes nothing and its outputs are zero."""
+
+    def __call__(
+        self, maps: Maps, keys: PRNGKeyArray, active: ArrayLike = True
+    ) -> tuple[Maps, DomainOutput]:
+        output, ranking = self.discriminate(maps.mean(axis=(1, 2), dtype=jnp.float32), keys)
+        if count := self.count(maps.shape[-1]):
+            gains = jnp.where(active, mask(ranking, count), 1)
+            maps = (maps * gains[:, None, None]).astype(maps.dtype)
+        return maps, jax.tree.map(lambda value: jnp.where(active, value, 0), output)
+
+
+class TokenDropUnit(DropUnit):
+    """The TD-Unit. It never drops a class token."""
+
+    def __call__(
+        self,
+        tokens: Tokens,
+        keys: PRNGKeyArray,
+        drop: Callable[[Tokens, Ranking, int], Tokens] = zero_tokens,
+    ) -> tuple[Tokens, DomainOutput]:
+        output, ranking = self.discriminate(tokens.cells.mean(axis=2), keys)
+        count = self.count(ranking.shape[1])
+        return drop(tokens, ranking, count) if count else tokens, output

@@ -1,43 +1,40 @@
-"""How parameters start: one rule, by name and shape."""
+"""A module's parameters: their shapes, and their first values by its own initialisers."""
 
-import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
 import jax
-import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import PRNGKeyArray
 
 Params = dict[str, Any]
 
 
-def _mean_and_deviation(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
-    if name == "kernel" and len(shape) == 4:
-        return 0, math.sqrt(2 / math.prod(shape[:-1]))  # He et al., for convolutions
-    if name == "filters":
-        return 0, math.sqrt(2 / math.prod(shape[1:-1]))  # a stack of such
-    if name in ("kernel", "positions", "class_token"):
-        return 0, 0.02
-    return float(name in ("scale", "running_var")), 0
+def _init(module: Any, shapes: tuple[tuple[int, ...], ...]) -> Callable[[PRNGKeyArray], Params]:
+    shapes = shapes or module.input_shapes()
+    return lambda key: module.init(key, *map(jnp.ones, shapes))["params"]
 
 
-def parameter(module: nn.Module, name: str, *shape: int) -> Array:
-    mean, deviation = _mean_and_deviation(name, shape)
-    return module.param(name, lambda key: mean + deviation * jax.random.normal(key, shape))
+def parameter_shapes(module: nn.Module, *input_shapes: tuple[int, ...]) -> Params:
+    """Returns the shapes for these inputs or, by default, for the module's `input_shapes()`."""
+    return jax.eval_shape(_init(module, input_shapes), jax.random.key(0))
 
 
-def shapes_of(module: nn.Module, *inputs: Any) -> Params:
-    return jax.eval_shape(lambda *given: module.init(jax.random.key(0), *given), *inputs)["params"]
+def initialise(
+    module: nn.Module,
+    *input_shapes: tuple[int, ...],
+    key: PRNGKeyArray,
+    given: Mapping[str, Any] | None = None,
+) -> Params:
+    """Returns parameters on the host. Those `given` by path are not drawn, which saves seconds."""
+    known = dict(given or {})
 
+    def missing(key: PRNGKeyArray) -> Params:
+        drawn = flatten_dict(_init(module, input_shapes)(key), sep="/")
+        return {path: tensor for path, tensor in drawn.items() if path not in known}
 
-def random_params(shapes: Params, *, key: PRNGKeyArray) -> Params:
-    """Drawn on the host: `module.init` would compile a generator for every shape, for 20 s."""
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-
-    def draw(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
-        mean, deviation = _mean_and_deviation(path[-1].key, leaf.shape)
-        if deviation:
-            return deviation * rng.standard_normal(leaf.shape, np.float32)
-        return np.full(leaf.shape, mean, np.float32)
-
-    return jax.tree.map_with_path(draw, shapes)
+    # It runs once, and optimising a generator for every tensor would take far longer than that.
+    draw = jax.jit(missing, compiler_options={"xla_backend_optimization_level": 0})
+    return unflatten_dict(jax.device_get(draw(key)) | known, sep="/")

@@ -1,32 +1,43 @@
-"""The convolutional trunk: a stem and three residual stages (blocks 1 to 3 of Table I)."""
+"""Residual stages (blocks 1 to 3 of Table I), and the names that timm gives their tensors."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import flax.linen as nn
 
-from audd_jax.models.layers import Conv, FrozenBatchNorm, GroupNorm, call_traced_once
-from audd_jax.models.numerics import Numerics
-from audd_jax.models.pooling import max_pool
-from audd_jax.models.products import Maps
+from audd_jax import ops
+from audd_jax.models.architecture import Architecture
+from audd_jax.models.layers import FrozenBatchNorm, call_traced_once, conv
+from audd_jax.ops import Maps, Numerics
+
+BASIC, BOTTLENECK = ((3, 3), 1), ((1, 3, 1), 4)
+TIMM_NAMES = {
+    r"^(fc|layer4)\..*|.*\.num_batches_tracked": "",  # the classifier and the fourth stage
+    r"^conv1": "stages_0.stem.conv",
+    r"^bn1": "stages_0.stem.norm",
+    r"^layer(\d)\.": lambda found: f"stages_{int(found[1]) - 1}.unit_",
+    r"(unit_\d+)\.conv(\d)": lambda found: f"{found[1]}.layer_{int(found[2]) - 1}.conv",
+    r"(unit_\d+)\.(?:bn|norm)(\d)": lambda found: f"{found[1]}.layer_{int(found[2]) - 1}.norm",
+    r"downsample\.(0|conv)": "shortcut.conv",
+    r"downsample\.(1|norm)": "shortcut.norm",
+}
 
 
 @dataclass(frozen=True)
-class Family:
+class ResNet:
     """What sets one kind of ResNet apart."""
 
     kernel_sizes: tuple[int, ...]  # of one unit's convolutions
     expansion: int
-    standardised: bool  # with GroupNorm and SAME padding; otherwise BatchNorm, padded evenly
+    bit: bool = False  # Big Transfer's convolutions with GroupNorm; otherwise frozen BatchNorm
 
-
-FAMILIES = {
-    "resnet50": Family((1, 3, 1), 4, True),
-    "resnet18": Family((3, 3), 1, False),
-}
+    def stage(self, architecture: Architecture, index: int, numerics: Numerics) -> nn.Module:
+        width = architecture.stem_width * 2**index
+        return Stage(self, numerics, width, architecture.stage_depths[index], has_stem=index == 0)
 
 
 class ConvNorm(nn.Module):
-    family: Family
+    kind: ResNet
     numerics: Numerics
     features: int
     size: int
@@ -34,52 +45,51 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        standardised = self.family.standardised
-        x = Conv(self.features, self.size, self.stride, standardised, self.numerics, name="conv")(x)
-        return (GroupNorm if standardised else FrozenBatchNorm)(name="norm")(x)
+        sizes = self.features, self.size, self.stride
+        x = conv(*sizes, self.numerics, bit=self.kind.bit, use_bias=False, name="conv")(x)
+        if self.kind.bit:
+            return nn.GroupNorm(min(32, self.features), epsilon=1e-5, dtype=x.dtype, name="norm")(x)
+        return FrozenBatchNorm(name="norm")(x)
 
 
 class ResidualUnit(nn.Module):
     """A post-activation bottleneck or basic unit. The first 3x3 convolution takes the stride."""
 
-    family: Family
+    kind: ResNet
     numerics: Numerics
     width: int
     stride: int
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        def layer(name: str, features: int, size: int, stride: int) -> ConvNorm:
-            return ConvNorm(self.family, self.numerics, features, size, stride, name=name)
-
-        sizes, outputs = self.family.kernel_sizes, self.width * self.family.expansion
+        layer = partial(ConvNorm, self.kind, self.numerics)
+        sizes, outputs = self.kind.kernel_sizes, self.width * self.kind.expansion
         shortcut = x
         if self.stride > 1 or x.shape[-1] != outputs:
-            shortcut = layer("shortcut", outputs, 1, self.stride)(x)
+            shortcut = layer(outputs, 1, self.stride, name="shortcut")(x)
         for index, size in enumerate(sizes[:-1]):
             stride = self.stride if index == sizes.index(3) else 1
-            x = nn.relu(layer(f"layer_{index}", self.width, size, stride)(x))
-        return nn.relu(layer(f"layer_{len(sizes) - 1}", outputs, sizes[-1], 1)(x) + shortcut)
+            x = nn.relu(layer(self.width, size, stride, name=f"layer_{index}")(x))
+        return nn.relu(layer(outputs, sizes[-1], 1, name=f"layer_{len(sizes) - 1}")(x) + shortcut)
 
 
 class Stage(nn.Module):
-    """Stage 0 includes the stem, so the three stages take images to a map 16 times smaller."""
+    """The first stage includes the stem, so three take images to a map 16 times smaller."""
 
-    family: Family
+    kind: ResNet
     numerics: Numerics
-    position: int
-    stem_width: int
+    width: int
     depth: int
+    has_stem: bool
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
-        if self.position == 0:
-            x = ConvNorm(self.family, self.numerics, self.stem_width, 7, 2, name="stem")(x)
+        if self.has_stem:
+            x = ConvNorm(self.kind, self.numerics, self.width, 7, 2, name="stem")(x)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
-            x = nn.relu(max_pool(x, 0 if self.family.standardised else 1))
-        width = self.stem_width * 2**self.position
+            x = nn.relu(ops.max_pool(x, 0 if self.kind.bit else 1, self.numerics))
         for index in range(self.depth):
-            stride = 2 if self.position > 0 and index == 0 else 1
-            unit = ResidualUnit(self.family, self.numerics, width, stride, name=f"unit_{index}")
+            stride = 2 if index == 0 and not self.has_stem else 1
+            unit = ResidualUnit(self.kind, self.numerics, self.width, stride, name=f"unit_{index}")
             x = call_traced_once(unit, x)
         return x

@@ -1,78 +1,96 @@
 """Pre-norm transformer encoders (blocks 4 to 6 of Table I)."""
 
+from typing import Self
+
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Float
 
-from audd_jax.models.layers import Dense, call_traced_once
-from audd_jax.models.numerics import Numerics
-from audd_jax.models.parameters import parameter
-from audd_jax.models.products import attend
+from audd_jax import ops
+from audd_jax.models.layers import call_traced_once, dense
+from audd_jax.ops import Heads, Numerics
 
-Tokens = Float[Array, "batch tokens features"]
+# What the `transformers` library calls the tensors that all its vision transformers have.
+HUGGING_FACE_NAMES = {
+    r"^embeddings\.cls_token": "class_token",
+    r"^embeddings\.position_embeddings": "positions",
+    r"^embeddings\.patch_embeddings\.": "",
+    r"^encoder\.layer": "encoders",
+    r"attention\.attention\.": "",
+    r"attention\.output\.dense": "attention_out",
+    r"^layernorm": "norm",
+}
 
 
-def layer_norm(name: str | None = None) -> nn.LayerNorm:
+class Tokens(struct.PyTreeNode):
+    """A sequence of any class token, then one token for each cell of the trunk's map."""
+
+    values: Float[Array, "batch tokens features"]
+    class_tokens: int = struct.field(pytree_node=False, default=0)
+
+    @property
+    def cells(self) -> Float[Array, "batch cells features"]:
+        return self.values[:, self.class_tokens :]
+
+    def with_cells(self, cells: Array) -> Self:
+        return self.replace(values=jnp.hstack([self.values[:, : self.class_tokens], cells]))
+
+    def attend(self, query: Heads, key: Heads, value: Heads, numerics: Numerics) -> Heads:
+        return ops.attend(query, key, value, numerics)
+
+    def mean(self) -> Float[Array, "batch features"]:
+        return self.values.mean(axis=1)
+
+
+def layer_norm(epsilon: float, name: str | None = None) -> nn.LayerNorm:
     # The one-pass variance cancels badly once the token adversary has moved a token's mean.
-    return nn.LayerNorm(epsilon=1e-6, use_fast_variance=False, name=name)
+    return nn.LayerNorm(epsilon=epsilon, use_fast_variance=False, name=name)
 
 
 class LayerScale(nn.Module):
     @nn.compact
-    def __call__(self, x: Tokens) -> Tokens:
-        return x * parameter(self, "scale", x.shape[-1])[None, None]
+    def __call__(self, x: Array) -> Array:
+        return x * self.param("scale", nn.initializers.ones, x.shape[-1:])[None, None]
 
 
 class Encoder(nn.Module):
-    """Self-attention and an MLP on a float32 residual stream.
-
-    The last token stands for `copies` identical ones: it is computed once and attended to that
-    many times, which is exact.
-    """
+    """Self-attention and an MLP on a float32 residual stream."""
 
     heads: int
     numerics: Numerics
-    scaled: bool = False  # whether each branch ends in a LayerScale
+    layer_scale: bool
+    epsilon: float
 
     @nn.compact
-    def __call__(self, x: Tokens, copies: int = 1) -> Tokens:
-        batch, length, width = x.shape
+    def __call__(self, tokens: Tokens) -> Tokens:
+        x, (batch, length, width) = tokens.values, tokens.values.shape
 
-        def branch_end(name: str, hidden: Array) -> Tokens:
-            change = Dense(width, self.numerics, name=f"{name}_out")(hidden)
-            return LayerScale(name=f"{name}_gain")(change) if self.scaled else change
+        def branch_end(name: str, hidden: Array) -> Array:
+            change = dense(width, self.numerics, f"{name}_out")(hidden)
+            return LayerScale(name=f"{name}_gain")(change) if self.layer_scale else change
 
-        packed = Dense(3 * width, self.numerics, name="qkv")(layer_norm("attention_norm")(x))
+        qkv = dense(3 * width, self.numerics, "qkv")(layer_norm(self.epsilon, "attention_norm")(x))
         query, key, value = (
-            part.reshape(batch, length, self.heads, -1) for part in jnp.split(packed, 3, axis=-1)
+            part.reshape(batch, length, self.heads, -1) for part in jnp.split(qkv, 3, axis=-1)
         )
-        attended = attend(query, _expand(key, copies), _expand(value, copies), self.numerics)
-        x = x + branch_end("attention", attended.reshape(x.shape))
-        hidden = Dense(4 * width, self.numerics, name="mlp_in")(layer_norm("mlp_norm")(x))
-        return x + branch_end("mlp", gelu(hidden))
-
-
-def gelu(x: Array) -> Array:
-    wide = x.astype(jnp.float32)
-    return (0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))).astype(x.dtype)
-
-
-def _expand(x: Array, copies: int) -> Array:
-    if copies == 1:
-        return x
-    return jnp.concatenate([x, jnp.repeat(x[:, -1:], copies - 1, axis=1)], axis=1)
+        x += branch_end(
+            "attention", tokens.attend(query, key, value, self.numerics).reshape(x.shape)
+        )
+        hidden = dense(4 * width, self.numerics, "mlp_in")(layer_norm(self.epsilon, "mlp_norm")(x))
+        return tokens.replace(values=x + branch_end("mlp", ops.gelu(hidden, self.numerics)))
 
 
 class Block(nn.Module):
     heads: int
     depth: int
     numerics: Numerics
-    scaled: bool = False
+    layer_scale: bool = False
+    epsilon: float = 1e-6
 
     @nn.compact
-    def __call__(self, x: Tokens, copies: int = 1) -> Tokens:
+    def __call__(self, tokens: Tokens) -> Tokens:
+        fields = self.heads, self.numerics, self.layer_scale, self.epsilon
         for index in range(self.depth):
-            encoder = Encoder(self.heads, self.numerics, self.scaled, name=f"encoder_{index}")
-            x = call_traced_once(encoder, x, copies)
-        return x
+            tokens = call_traced_once(Encoder(*fields, name=f"encoder_{index}"), tokens)
+        return tokens

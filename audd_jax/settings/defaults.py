@@ -1,72 +1,97 @@
-"""Every config key, at its paper's value. docs/config.md describes each."""
+"""Every shared config key, at its paper's value. docs/config.md describes each."""
 
 from dataclasses import asdict
+from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from audd_jax.models.architecture import BASE
+from audd_jax.tables import METHODS
+
+
+class Config(ConfigDict):
+    """Remembers the keys that were assigned. Presets and stored values leave those alone."""
+
+    def __init__(self, *values: Any, **options: Any) -> None:
+        super().__init__(*values, **options)
+        object.__setattr__(self, "_assigned", set())
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        vars(self).get("_assigned", set()).add(key)
+
+    def update(self, values: Any = (), **more: Any) -> None:
+        """Assigns only what differs, since an architecture is given whole."""
+        changes = dict(values, **more).items()
+        super().update({key: value for key, value in changes if self.get(key) != value})
 
 
 def defaults() -> ConfigDict:
-    config = ConfigDict()
-    config.data_dir = "data"
-    config.source = ""
-    config.target = ""
-    config.aus = ()
-    config.fold = 1
-
-    config.method = "audd"
-    config.seed = 0
-    config.epochs = 50
-    config.steps = placeholder(int)
-    config.batch_size = 36
-    config.source_only_share = 0.02  # one epoch of the 50
-    config.select_by = "last"
-    config.degrade = placeholder(bool)
-    config.estimate_thresholds = placeholder(bool)
-
-    config.model = ConfigDict(asdict(BASE) | {"levelled": placeholder(bool)})
-    config.pretrained = "vit_base_r50_s16_224.orig_in21k"
-    config.init_from = ""  # a workdir, an export or a hub name; takes the place of `pretrained`
-
-    config.audd = ConfigDict()
-    config.audd.reversal = 0.25
-    config.audd.drop_ratio = 0.33
-    config.audd.channel_weight = 1.0
-    config.audd.token_weight = 1.0
-    config.audd.stop_at_chance = False
-
-    config.audd_plus = ConfigDict({"muon_gain": 6.0})
-    config.dann = ConfigDict({"weight": 0.3})
-    config.mcd = ConfigDict({"weight": 1.0, "generator_steps": 1})
-    config.dta = ConfigDict({"weight": 1.0, "drop_rate": 0.1, "budget": 0.02})
-
-    config.marl = ConfigDict()
-    config.marl.first_steps = 10_000  # 100 epochs of 100 task batches
-    config.marl.meta = True
-    config.marl.second_order = True
-    config.marl.tasks = 5
-    config.marl.support = 5
-    config.marl.query = 15
-    config.marl.inner_rate = 0.01
-    config.marl.outer_rate = 0.006
-    config.marl.test_every = 1000
-    config.marl.test_batches = 600
-
-    config.loss = ConfigDict({"weighted": False, "dice": 0.0, "balance": placeholder(float)})
-
-    config.optimiser = ConfigDict()
-    config.optimiser.name = "sgd"
-    config.optimiser.learning_rate = 0.001
-    config.optimiser.weight_decay = 5e-4
-    config.optimiser.clip_norm = 0.0
-    config.optimiser.schedule = "step"
-    config.optimiser.ramp_share = 0.0
-
-    config.precision = "auto"
-    config.micro_batches = 1
-    config.log_every = 50
-    config.checkpoint_every = 1000
-    config.validation_frames = 4096
+    config = Config(
+        {
+            "data_dir": "data",
+            "source": "",
+            "target": "",
+            "aus": (),
+            "fold": 1,
+            "method": "audd",
+            "preset": "",  # the name that `method` had, if that stood for several values
+            "definitions": "",  # stands for a config file that adds to `audd_jax.tables`
+            "seed": 0,
+            "epochs": 50,
+            "steps": placeholder(int),
+            "batch_size": 36,
+            "source_only_share": 0.02,  # one epoch of the 50
+            "select_by": "last",
+            "degrade": False,
+            "estimate_thresholds": False,
+            "pretrained": "vit_base_r50_s16_224.orig_in21k",
+            "init_from": "",  # a workdir, an export or a hub name; takes the place of `pretrained`
+            "precision": "auto",
+            "micro_batches": 1,
+            "log_every": 50,
+            "checkpoint_every": 1000,
+            "validation_frames": 4096,
+        }
+    )
+    sections: dict[str, dict[str, Any]] = {
+        "model": asdict(BASE),
+        "loss": {"weighted": False, "dice": 0.0, "balance": 0.0},
+        "optimiser": {
+            "name": "sgd",
+            "learning_rate": 0.001,
+            "weight_decay": 5e-4,
+            "clip_norm": 0.0,
+            "schedule": "step",
+            "ramp_share": 0.0,
+        },
+        "audd_plus": {"muon_gain": 6.0},
+    }
+    for method in (METHODS[name] for name in METHODS if METHODS[name].defaults):
+        sections.setdefault(method.section, {}).update(method.defaults)
+    for name, values in sections.items():
+        ConfigDict.__setitem__(config, name, Config(values))
     return config.lock()
+
+
+def audd_plus(config: ConfigDict) -> dict[str, Any]:
+    """Returns the values that `--config.method=audd_plus` stands for."""
+    values = {"model.levelled": True, "degrade": True, "estimate_thresholds": True}
+    usual = (values | {"loss.balance": 0.5}).items()
+    chosen: dict[str, Any] = {key: value for key, value in usual if key not in assigned(config)}
+    if config.optimiser.name == "adamw" and (gain := config.audd_plus.muon_gain):
+        rate = float(f"{gain * config.optimiser.learning_rate:.12g}")
+        chosen |= {"optimiser.name": "muon", "optimiser.learning_rate": rate}
+    return chosen | {"method": "source"}
+
+
+PRESETS = {"audd_plus": audd_plus}
+
+
+def assigned(config: ConfigDict) -> set[str]:
+    """Returns the dotted keys that the user chose, in a flag or in a config file of their own."""
+    own = vars(config).get("_assigned", config.keys())
+    sections = {name: part for name, part in config.items() if isinstance(part, ConfigDict)}
+    inner = {f"{name}.{key}" for name, part in sections.items() for key in assigned(part)}
+    return set(own) - sections.keys() | inner

@@ -1,30 +1,47 @@
 """Configs from files, shipped names and `--config.KEY=VALUE` overrides."""
 
 import difflib
+import hashlib
+import os
 import re
 import runpy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from audd_jax.settings.defaults import defaults
+from audd_jax.models.architecture import Architecture
+from audd_jax.models.detector import Detector
+from audd_jax.ops.numerics import choose_numerics
+from audd_jax.settings.defaults import PRESETS, assigned, defaults
+from audd_jax.tables import BACKBONES, METHODS, NETWORKS
+from data_pipelines.atomic import write_text
 from data_pipelines.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# Keys that change a result by rounding at most.
+_HOW_IT_RUNS = {
+    "data_dir",
+    "definitions",
+    "preset",
+    "micro_batches",
+    "log_every",
+    "validation_frames",
+}
 
 
 def shipped_config(name: str) -> ConfigDict:
-    """One of the project's own configs, for a config file to change."""
+    """Returns one of the project's own configs, for a config file to change."""
     return load_config(SHIPPED / f"{name}.py")
 
 
 def find_file(name_or_path: str | Path, kind: str, shipped: Path, suffix: str) -> Path:
-    """The user's own file, or the shipped one of that name."""
+    """Returns the user's own file, or the shipped one of that name."""
     for path in (Path(name_or_path), shipped / f"{name_or_path}{suffix}"):
         if path.is_file():
             return path
@@ -38,38 +55,90 @@ def load_config(name_or_path: str | Path) -> ConfigDict:
         config = runpy.run_path(str(path))["get_config"]()
         if not isinstance(config, ConfigDict):
             raise TypeError("it must return the config")
-        return override(config, {"aus": config.aus})  # so that "AU01" reads as it does in a flag
+        chosen = set() if path.resolve().parent == SHIPPED.resolve() else assigned(config)
+        values = {key: value for key, value in flatten(config).items() if key in chosen}
+        config = override(from_flat(flatten(config)), values)  # so that "AU01" reads as in a flag
     except Exception as error:
         cause = " ".join(str(error).split())
         raise UserError(f"{path}: get_config() failed: {type(error).__name__}: {cause}") from error
+    tables = METHODS, BACKBONES, NETWORKS
+    if all(table.is_shipped(name) for table in tables for name in table):
+        return config
+    token = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    write_text(_definitions_note(token), str(path.resolve()))
+    return with_values(config, {"definitions": token})
+
+
+def definitions_file(token: str) -> list[Path]:
+    """Returns the config file with a model's own definitions, if this user has run it before.
+
+    A stored model holds a token and no path, so one from elsewhere cannot have any code run.
+    """
+    if not re.fullmatch(r"[0-9a-f]{16}", token):
+        return []
+    note = _definitions_note(token)
+    path = os.environ.get("AUDD_DEFINITIONS") or (note.is_file() and note.read_text("utf-8"))
+    return [Path(path)] if path and Path(path).is_file() else []
+
+
+def _definitions_note(token: str) -> Path:
+    return platformdirs.user_state_path("audd-jax") / "definitions" / token
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:
     return flatten_dict(config.to_dict(), sep=".")
 
 
-def from_flat(values: Mapping[str, Any]) -> ConfigDict:
-    """A stored config. Keys added since it was stored take their defaults."""
+def from_flat(values: Mapping[str, Any], chosen: Collection[str] = ()) -> ConfigDict:
+    """Returns the defaults with these values, of which only the `chosen` count as assigned."""
     config = defaults()
-    config.update_from_flattened_dict(
-        {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-    )
+    for key, value in values.items():
+        parent, _, leaf = key.rpartition(".")
+        section = config[parent] if parent else config
+        assign = type(section).__setitem__ if key in chosen else ConfigDict.__setitem__
+        assign(section, leaf, tuple(value) if isinstance(value, list) else value)
     return config
 
 
+def with_values(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """Returns a copy with values that the program chose, and not the user."""
+    return from_flat(flatten(config) | dict(values), assigned(config))
+
+
 def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
-    """A copy with these dotted keys changed. Text is read as the key's type."""
-    changed = from_flat(flatten(config))
-    known = flatten(changed)
+    """Returns a copy with the user's values for these dotted keys, read as each key's type."""
+    usual, parsed = flatten(defaults()) | {"steps": 1}, {}
     for key, value in values.items():
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
+        if key not in usual:
+            close = difflib.get_close_matches(key, usual, n=1)
             hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists them."
             raise UserError(f"There is no config key {key}. {hint}")
-        parent, _, leaf = key.rpartition(".")
-        section = changed[parent] if parent else changed
-        section[leaf] = _parse(key, str(value), section.get_type(leaf))
-    return changed
+        parsed[key] = None if value is None else _parse(key, str(value), type(usual[key]))
+    chosen = assigned(config) | parsed.keys()
+    if "epochs" in parsed and "steps" not in parsed:  # or steps from before would hide them
+        parsed["steps"], chosen = None, chosen - {"steps"}
+    return from_flat(flatten(config) | parsed, chosen)
+
+
+def expand_preset(config: ConfigDict) -> ConfigDict:
+    if config.method not in PRESETS:
+        return config
+    return with_values(config, PRESETS[config.method](config) | {"preset": config.method})
+
+
+def relevant(config: ConfigDict) -> dict[str, Any]:
+    """Returns the keys that can change this run's result, with their values."""
+    values = flatten(expand_preset(config))
+    unread = _HOW_IT_RUNS | {key for key in values if key.partition(".")[0] in PRESETS}
+    unread |= {"pretrained"} if config.init_from else set()
+    unread |= {"epochs"} if config.steps else set()
+    unread |= {"checkpoint_every"} if config.select_by == "last" else set()
+    if values["method"] in METHODS:
+        method, sections = METHODS[values["method"]], {METHODS[name].section for name in METHODS}
+        own = {f"{method.section}.{key}" for key in method.defaults}
+        unread |= {key for key in values if key.rpartition(".")[0] in sections - {""}} - own
+        unread |= {*method.unread(config), *([] if method.adapts else ["source_only_share"])}
+    return {key: value for key, value in values.items() if key not in unread}
 
 
 def _parse(key: str, text: str, kind: type) -> Any:
@@ -87,7 +156,11 @@ def _parse(key: str, text: str, kind: type) -> Any:
         ) from error
 
 
+def build_detector(config: ConfigDict) -> Detector:
+    return Detector(Architecture(**config.model), config.aus, choose_numerics(config.precision))
+
+
 def run_name(config_name: str, config: ConfigDict) -> str:
-    """What a workdir is called unless the user names it."""
+    """Returns what a workdir is called unless the user names it."""
     parts = [config_name, config.source, config.target, config.method]
     return "-".join([*filter(None, parts), f"fold{config.fold}", f"seed{config.seed}"])

@@ -13,7 +13,15 @@ from urllib.parse import quote
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from audd_jax.settings.loading import find_file, flatten, load_config, override, run_name
+from audd_jax.settings.defaults import PRESETS
+from audd_jax.settings.loading import (
+    find_file,
+    flatten,
+    load_config,
+    override,
+    relevant,
+    run_name,
+)
 from data_pipelines.errors import UserError
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -56,7 +64,7 @@ def _refuse_namesakes(runs: list[Run]) -> None:
         place = run.label, *(run.config[key] for key in ("source", "target", "fold", "seed"))
         if run.label and places.setdefault(place, run.name) != run.name:
             raise UserError(f"the name {run.label} is given to runs with different settings.")
-        if flatten(first.setdefault(run.name, run).config) != flatten(run.config):
+        if relevant(first.setdefault(run.name, run).config) != relevant(run.config):
             raise UserError(f"two different configs are both named {run.origin}; rename one.")
 
 
@@ -118,10 +126,15 @@ def _source_and_target(pair: object) -> dict[str, str]:
 def _run(origin: str, base: ConfigDict, point: dict[str, Any], label: str) -> Run:
     config = override(base, point)
     values, usual = flatten(config), flatten(base)
-    settings = {key: values[key] for key in point if key not in _AXES}
+    # A preset's own keys act through the values that it stands for.
+    own = {key for key in point if config.method in PRESETS and key.split(".")[0] == config.method}
+    settings = {
+        key: values[key] for key in point if key in {*relevant(config), *own, "data_dir"} - _AXES
+    }
+    preset = PRESETS[config.method](base) if config.method in PRESETS else {}
     changes = [
         quote(f"{key}={value}".replace(" ", ""), safe="=,")
         for key, value in sorted(settings.items())
-        if value != usual[key]
+        if value != usual[key] or (key in preset and value == relevant(config)[key] != preset[key])
     ]
     return Run("-".join([run_name(origin, config), *changes]), config, origin, settings, label)

@@ -9,13 +9,12 @@ import jax
 
 from audd_jax.evaluation.evaluate import evaluate, held_out_frames
 from audd_jax.hosts import Stopped
-from audd_jax.startup import tune_process
 from audd_jax.studies.grid import Run, Study
+from audd_jax.thresholds import read_calibration
+from audd_jax.training.checks import check_config
 from audd_jax.training.run import plan_run, train_as_planned
-from audd_jax.training.validity import check_config
-from audd_jax.workdir.calibration import read_calibration
 from audd_jax.workdir.checkpoints import saved_steps
-from audd_jax.workdir.record import check_resumable, read_record
+from audd_jax.workdir.record import read_record
 from data_pipelines.atomic import write_text
 from data_pipelines.drawn.datasets import DOMAINS
 from data_pipelines.errors import UserError
@@ -36,7 +35,7 @@ def distinct_runs(study: Study) -> list[Run]:
 
 
 def missing_datasets(runs: list[Run]) -> list[str]:
-    """For each, the message that gives its `audd prepare` command."""
+    """Returns, for each, the message that gives its `audd prepare` command."""
     needed = {
         (run.config.data_dir, run.config[role]) for run in runs for role in ("source", "target")
     }
@@ -58,7 +57,6 @@ def status(study: Study, run: Run, out: Path) -> str:
 
 def check_all(runs: list[Run]) -> list[str]:
     """Refuses a config that cannot work, and returns `missing_datasets`."""
-    tune_process()
     for run in runs:
         check_config(run.config)
     return missing_datasets(runs)
@@ -87,17 +85,15 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
 def _finish(study: Study, run: Run, out: Path) -> None:
     """A finished run needs no checkpoint, unless its test data or thresholds have changed since."""
     workdir, marker = workdir_of(run, out), result_file(study, run, out)
-    planned = plan_run(run.config)
+    planned = plan_run(run.config, workdir)
     record = planned.record
-    if marker.exists():
-        check_resumable(workdir, record)
-    else:
+    if not marker.exists():
         train_as_planned(planned, workdir)
     data_dir = Path(record.config.data_dir)
     frames, _ = held_out_frames(workdir, read_record(workdir), None, study.split, data_dir)
     calibration = read_calibration(workdir)
     tested = {
-        "tested": frames.describe(record.config.aus),
+        "tested": frames.summary(record.config.aus),
         "calibration": calibration and calibration.thresholds,
     }
     stored = json.loads(marker.read_bytes()) if marker.exists() else {}

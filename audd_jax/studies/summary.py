@@ -1,4 +1,4 @@
-"""A study's results, averaged over folds and seeds, with the paper's figures beside them."""
+"""A study's results, averaged over folds and seeds, with the paper's results beside them."""
 
 import json
 from collections import defaultdict
@@ -7,15 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from audd_jax.methods import RECIPES
 from audd_jax.studies.grid import Run, Study
 from audd_jax.studies.runner import result_file
+from audd_jax.tables import METHODS
+from data_pipelines.aus import au_name
 
 PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
-_MARL_FIGURES = {
-    "bp4d": ((1, 2, 4, 6, 7, 10, 12, 14, 15, 17, 23, 24), 63.4),
-    "disfa": ((1, 2, 4, 6, 9, 12, 25, 26), 60.1),
-}
 OURS, PAPER = "ours", "paper"
 
 
@@ -36,7 +33,7 @@ class Table:
 
 
 def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
-    """One table for each pair of datasets that has a finished run."""
+    """Returns one table for each pair of datasets that has a finished run."""
     skipped = {run.name for run in left_out}
     pairs: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in study.runs:
@@ -55,14 +52,14 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
         scored = [results[r.name] for runs in rows.values() for r in runs if r.name in results]
         parts = ", ".join(sorted({result["stored_split"] for result in scored}))
         if scored[0]["split"] == "test":
-            lines = _with_paper_figures(lines, source, target) + _marls_figure(paired[0])
+            lines = _with_paper_figures(lines, source, target)
         pair = " -> ".join(filter(None, (source, target)))
         tables.append(Table(f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}", lines))
     return tables
 
 
 def _rows(runs: list[Run]) -> dict[str, list[Run]]:
-    """One pair's runs by label: the method, and whatever else tells a row from the others."""
+    """Groups a pair's runs by label: the method, and whatever else tells a row from others."""
     several_configs = len({run.origin for run in runs}) > 1
     rows = defaultdict(list)
     for run in runs:
@@ -98,23 +95,14 @@ def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
 
 
 def _with_paper_figures(lines: list[Line], source: str, target: str) -> list[Line]:
-    """Each under our row of the same method, then the other systems. Only for the same AUs."""
-    printed = pd.read_csv(PAPER_FIGURES, comment="#")
+    """Puts each under our row of its method, then the other systems. Only for the same AUs."""
+    printed = pd.read_csv(PAPER_FIGURES, comment="#").fillna({"target": ""}).set_index("method")
     printed = printed[(printed["source"] == source) & (printed["target"] == target)]
-    printed = (
-        printed.set_index("method").drop(columns=["source", "target"]).dropna(axis=1, how="all")
-    )
-    if any(set(line.f1.index) != set(printed.columns) for line in lines):
+    listed = {au_name(int(au)) for aus in printed["aus"].dropna() for au in aus.split()}
+    printed = printed.drop(columns=["source", "target", "aus"]).dropna(axis=1, how="all")
+    if any(set(line.f1.index) != listed.union(printed.columns) for line in lines):
         return lines
     theirs = {name: Line(f"{name} (paper)", PAPER, f1) for name, f1 in printed.iterrows()}
     beside = [each for line in lines for each in (line, theirs.get(line.label)) if each]
-    return beside + [line for name, line in theirs.items() if name not in RECIPES]
-
-
-def _marls_figure(run: Run) -> list[Line]:
-    """Of its tables we have the means only."""
-    config = run.config
-    aus, f1 = _MARL_FIGURES.get(config.source, ((), None))
-    if config.target or f1 is None or tuple(config.aus) != aus:
-        return []
-    return [Line("marl (paper)", PAPER, pd.Series({"mean": f1}))]
+    others = [line for name, line in theirs.items() if name not in METHODS or not target]
+    return beside + [line for line in others if all(line is not each for each in beside)]

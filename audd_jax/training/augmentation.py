@@ -1,12 +1,10 @@
-"""Augmentation, on the device: the papers' random crop and flip, and a worse camera."""
-
-from collections.abc import Sequence
+"""Augmentation, on the device: the papers' random crop and flip, and blur and noise."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
-from audd_jax.models.au_centres import Centres, mirrored
+from audd_jax.models.detector import Landmarks
 
 _MOST_BLUR = 0.8 / 64  # the deviation, as a share of the image's side
 _MOST_NOISE = 4.0  # grey levels
@@ -20,19 +18,17 @@ def crop_and_flip(
     return jnp.where(flips, image[:, ::-1], image)
 
 
-def follow_crop_and_flip(
-    centres: Centres, aus: Sequence[int], side: int, size: int, *, key: PRNGKeyArray
-) -> Centres:
-    """Where points of a frame of `side` pixels end up when it is augmented with the same key."""
+def follow_crop_and_flip(landmarks: Landmarks, side: int, size: int, *, key: PRNGKeyArray) -> Array:
+    """Returns where the points of a frame of `side` pixels end up, given the same key."""
     corner, flips = _draw(side - size, key=key)
-    moved = centres - corner[None, None, ::-1]
-    return jnp.where(flips, mirrored(moved, aus, size), moved)
+    moved = landmarks - corner[None, ::-1]
+    return jnp.where(flips, moved.at[:, 0].set(size - moved[:, 0]), moved)
 
 
-def degrade(
+def blur_and_noise(
     image: UInt8[Array, "size size 3"], *, key: PRNGKeyArray
 ) -> Float[Array, "size size 3"]:
-    """Blur for half the images, and noise for half. Unaccustomed noise is taken for wrinkles."""
+    """Blurs half the images and adds noise to half. Unaccustomed noise is taken for wrinkles."""
     keys, size = jax.random.split(key), len(image)
     blur, noise = jnp.maximum(jax.random.uniform(keys[0], (2,), minval=-1), 0)
     distances = jnp.arange(size)[:, None] - jnp.arange(size)[None]

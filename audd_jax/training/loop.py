@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from functools import partial
 
 import grain
 import jax
@@ -10,13 +11,12 @@ from tqdm import tqdm
 
 from audd_jax import hosts
 from audd_jax.evaluation.health import collapse_warning
-from audd_jax.evaluation.protocol import Protocol
-from audd_jax.methods.interface import State, model_params
-from audd_jax.training.held_out import Trials
+from audd_jax.methods.phase import State, model_params
+from audd_jax.protocol import Protocol
+from audd_jax.training.loader import load_batches
 from audd_jax.training.meter import Meter
-from audd_jax.training.programs import Programs
-from audd_jax.training.stopping import stop_requests
 from audd_jax.training.trainer import Trainer, checkpoint_items
+from audd_jax.training.validation import Validation
 from audd_jax.workdir.checkpoints import SCORE
 from audd_jax.workdir.logs import Logs, Row
 from audd_jax.workdir.saver import Saver
@@ -26,56 +26,61 @@ _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 
 
 def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, logs: Logs) -> None:
-    config, start, feed = trainer.config, int(state.step), trainer.feed(protocol)
-    batches = feed.batches(trainer.method.plan, config.steps)
-    held_out = Trials(feed, protocol, trainer.loss, config.validation_frames)
-    programs, meter = _compile(trainer, state, batches), Meter()
+    config, start = trainer.config, int(state.step)
+    frames = protocol.labelled, protocol.unlabelled
+    batches = load_batches(trainer.phases, *frames, config.micro_batches)
+    validation = Validation(trainer.detector, protocol, trainer.loss, config.validation_frames)
+    _compile(trainer, state, batches)
+    meter = Meter()
     with (
         closing(prefetch(batches[start:])) as stream,
-        stop_requests() as should_stop,
+        hosts.stop_requests() as should_stop,
         _progress_bar(start, config.steps) as progress,
     ):
-        for step, pixels in enumerate(stream, start + 1):
-            orders = trainer.orders(step - 1)
-            state, metrics = programs.run(state, orders, pixels)
-            meter.add(step, metrics, feed.images(orders.plan))
+        for done, batch in enumerate(stream, start + 1):
+            inputs = trainer.inputs(done - 1)
+            phase = trainer.phases[inputs.phase]
+            if inputs.phase > 0 and done - 1 == phase.steps.start:
+                state = trainer.begin(inputs.phase, state)
+            state, metrics = trainer.step(state, inputs, batch)
+            meter.add(done, metrics, phase.sampler.size * (1 + phase.adapts))
             progress.update()
             with meter.paused():
-                state, findings = trainer.method.review(state, step, held_out)
+                state, results = phase.after_step(state, done, partial(validation.for_phase, phase))
             saver.wait(0)
-            stopping = should_stop(step)
-            due = step % config.checkpoint_every == 0 or step == config.steps
-            if not (due or stopping or findings or step % config.log_every == 0):
+            stopping = should_stop(done)
+            due = done % config.checkpoint_every == 0 or done == config.steps
+            if not (due or stopping or results or done % config.log_every == 0):
                 continue
-            row = {"step": step, "learning_rate": float(orders.learning_rate)}
-            row |= meter.summarise() | findings
+            row = {"step": done, "learning_rate": float(inputs.learning_rate)}
+            row |= meter.summarise() | results
             model, estimates = model_params(state.params), config.estimate_thresholds
-            thresholds = held_out.thresholds(model) if estimates and (due or stopping) else None
+            estimated = (
+                validation.estimate_thresholds(model) if estimates and (due or stopping) else ()
+            )
             if due:
-                row |= held_out.validate(model, thresholds)
-                stopping = stopping or (jax.process_count() == 1 and should_stop(step))
+                row |= validation.scores(model, estimated)
+                stopping = stopping or (jax.process_count() == 1 and should_stop(done))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
             if due and (warning := collapse_warning(logs.rows, config.steps)):
                 progress.write(f"WARNING: {warning}", file=sys.stderr)
             if due or stopping:
-                saver.save(step, checkpoint_items(state), row.get(SCORE), thresholds)
+                saver.save(done, checkpoint_items(state), row.get(SCORE), estimated)
                 meter.restart_clock()
             if stopping:
                 break
         saver.wait()
-    if step < config.steps:
-        raise hosts.Stopped(f"Stopped and saved at step {step}. The same command resumes.")
+    if done < config.steps:
+        raise hosts.Stopped(f"Stopped and saved at step {done}. The same command resumes.")
 
 
-def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> Programs:
-    """All at once: they compile in parallel, and a step that cannot run fails now, not later."""
+def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> None:
+    """Compiles all at once: in parallel, and so that a step that cannot run fails now."""
     print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
     sampled = np.linspace(int(state.step), len(batches) - 1, _SAMPLED_STEPS).astype(int).tolist()
-    kinds = {jax.tree.structure(trainer.orders(step)): step for step in sampled}
-    programs = Programs(trainer.step)
-    programs.prepare(state, [(trainer.orders(step), batches[step]) for step in kinds.values()])
-    return programs
+    kinds = {jax.tree.structure(trainer.inputs(step)): step for step in sampled}
+    trainer.step.compile(state, [(trainer.inputs(step), batches[step]) for step in kinds.values()])
 
 
 def _progress_bar(start: int, steps: int) -> tqdm:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import jax
 
-from audd_jax.methods.interface import Metrics
+from audd_jax.methods.phase import Metrics
 from audd_jax.workdir.logs import Row
 from data_pipelines.errors import UserError
 

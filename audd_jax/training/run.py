@@ -4,31 +4,33 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from audd_jax import hosts
-from audd_jax.evaluation.protocol import Protocol, plan_protocol
-from audd_jax.evaluation.splits import refuse_leak
-from audd_jax.methods import RECIPES
-from audd_jax.methods.interface import State
-from audd_jax.settings.loading import flatten, override
-from audd_jax.startup import tune_process
+from audd_jax.methods.phase import State
+from audd_jax.protocol import Protocol, plan_protocol, refuse_leak, select, stored_name
+from audd_jax.settings.defaults import assigned
+from audd_jax.settings.loading import expand_preset, flatten, with_values
+from audd_jax.tables import METHODS
+from audd_jax.training.checks import check_config, check_data, check_division, check_hardware
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
-from audd_jax.training.validity import check_config, check_data, check_hardware
 from audd_jax.training.warm_start import open_parent, require_source, with_ancestry
 from audd_jax.weights.files import read_weights
 from audd_jax.workdir.checkpoints import saved_steps
 from audd_jax.workdir.logs import Logs, read_metrics
-from audd_jax.workdir.record import Record, check_resumable, claimed, write_record
+from audd_jax.workdir.record import Record, claimed, read_record, write_record
+from audd_jax.workdir.resuming import check_resumable, current_code, stored_values
 from audd_jax.workdir.saver import Saver
 from data_pipelines.drawn.datasets import draw_if_missing
 from data_pipelines.errors import UserError
+from data_pipelines.importers.listing import some_of
 
 
 class PlannedRun(NamedTuple):
@@ -36,30 +38,30 @@ class PlannedRun(NamedTuple):
     protocol: Protocol
 
 
-def plan_run(config: ConfigDict) -> PlannedRun:
-    """Check a config against its data, and resolve it. Only missing drawn data is written."""
-    tune_process()  # before the first look at the devices, which fixes their settings
+def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
+    """Checks a config against its data and against any run in `workdir`, and resolves it."""
     check_config(config)
-    recipe = RECIPES[config.method]
-    config = override(
-        config, {"data_dir": Path(config.data_dir).expanduser()} | recipe.settings(config)
-    )
+    chosen = {key: flatten(config)[key] for key in sorted({"method", *assigned(config)})}
+    data_dir = Path(config.data_dir).expanduser()
+    asked = with_values(expand_preset(config), {"data_dir": str(data_dir)})
     hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
+    # A run that logged nothing has nothing to lose, so it may restart with other settings.
+    stored = read_record(workdir) if workdir and _has_progress(workdir) else None
+    kept = stored_values(asked, chosen, stored) if stored else {}
+    config = with_values(asked, {key: kept[key] for key in kept.keys() - {"steps"}})
     if hosts.is_first():
-        draw_if_missing(Path(config.data_dir), [config.source, config.target])
+        draw_if_missing(data_dir, [config.source, config.target])
     hosts.wait_for_all("data")
-    adapts = recipe.adapts or bool(config.estimate_thresholds)
-    if adapts and config.init_from:
-        require_source(config)
-    if config.estimate_thresholds and not (recipe.adapts or config.target):
-        raise UserError("Thresholds are estimated on a target: pass --config.target=NAME.")
-    protocol = plan_protocol(config, adapts=adapts, labels_from=recipe.labels_from)
-    alignment = protocol.labelled.dataset.alignment
-    return PlannedRun(Record(_resolved(config, protocol), alignment, protocol.describe()), protocol)
+    protocol = _protocol(config, stored)
+    config, alignment = _resolved(config, protocol, kept), protocol.labelled.dataset.alignment
+    record = Record(config, alignment, protocol.summary(), chosen, [current_code(config)])
+    if workdir and stored:
+        record = check_resumable(workdir, stored, record, _resolved(asked, protocol, {}))
+    return PlannedRun(record, protocol)
 
 
 def train(config: ConfigDict, workdir: Path) -> None:
-    train_as_planned(plan_run(config), workdir)
+    train_as_planned(plan_run(config, workdir), workdir)
 
 
 def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
@@ -79,22 +81,44 @@ def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
             run_loop(trainer, protocol, state, saver, Logs(workdir, start))
 
 
+def _has_progress(workdir: Path) -> bool:
+    return bool(saved_steps(workdir) or read_metrics(workdir))
+
+
+def _protocol(config: ConfigDict, stored: Record | None) -> Protocol:
+    method = METHODS[config.method]
+    adapts = method.adapts or config.estimate_thresholds
+    if adapts and config.init_from:
+        require_source(config)
+    if config.estimate_thresholds and not (method.adapts or config.target):
+        raise UserError("Thresholds are estimated on a target: pass --config.target=NAME.")
+    protocol = plan_protocol(config, adapts=adapts, labels_from=method.labels_from)
+    if protocol.selection and stored and "selection" in stored.data:
+        # Checkpoints can be ranked only on the same people, and format 1 took the whole part.
+        dataset = protocol.selection.dataset
+        part = select(dataset, config, stored_name(dataset, "val", config.fold))
+        same = np.isin(part.column("subject"), stored.data["selection"]["subjects"])
+        if not config.target and same.any():
+            return replace(protocol, selection=part.where(same).with_any_label(protocol.aus))
+    return protocol
+
+
 def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
-    """The state to go on from. The workdir gets its record once nothing is left to refuse."""
-    (record, protocol), config, parent = planned, trainer.config, None
-    resuming = bool(saved_steps(workdir))
-    # A run that logged nothing has nothing to lose, so it may restart with other settings.
-    if resuming or read_metrics(workdir):
-        check_resumable(workdir, record)
-    if resuming:
+    """Returns the state to go on from. The record is written once nothing is left to refuse."""
+    (record, protocol), config, parent, pretrained = planned, trainer.config, None, None
+    if _has_progress(workdir):  # again, now that no other run can be writing
+        check_resumable(workdir, read_record(workdir), record)
+    if saved_steps(workdir):
         state = trainer.restored_state(workdir)
-    elif config.init_from:
-        parent = open_parent(record)
-        state = trainer.initial_state(None, parent)
     else:
-        state = trainer.initial_state(
-            read_weights(config.pretrained) if config.pretrained else None
-        )
+        if config.init_from:
+            parent = open_parent(record)
+        elif config.pretrained:
+            pretrained = read_weights(config.pretrained)(trainer.detector.architecture.backbone)
+        state = trainer.initial_state(pretrained, parent)
+    if int(state.step) == config.steps:
+        return state
+    check_division(trainer, state)
     record, seen = with_ancestry(record, protocol.seen(), parent, workdir)
     if config.init_from:
         refuse_leak(protocol.test, record.data, seen)  # now counting what a parent saw
@@ -119,10 +143,10 @@ def _memory_advice(config: ConfigDict) -> Iterator[None]:
         raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 
 
-def _resolved(config: ConfigDict, protocol: Protocol) -> ConfigDict:
+def _resolved(config: ConfigDict, protocol: Protocol, kept: dict[str, Any]) -> ConfigDict:
     of_epochs = math.ceil(config.epochs * len(protocol.labelled) / config.batch_size)
-    resolved = {"aus": protocol.aus, "data_dir": Path(config.data_dir).resolve()}
-    return override(config, resolved | RECIPES[config.method].length(config, of_epochs))
+    resolved = {"aus": protocol.aus, "data_dir": str(Path(config.data_dir).resolve())}
+    return with_values(config, resolved | METHODS[config.method].length(config, of_epochs) | kept)
 
 
 def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: int) -> str:
@@ -130,14 +154,19 @@ def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: in
     data = f"{len(labelled):,} labelled frames of {labelled.dataset.name}"
     if unlabelled is not None:
         data += f" and {len(unlabelled):,} unlabelled of {unlabelled.dataset.name}"
+    seen = sum(len(phase.steps) * phase.sampler.size for phase in trainer.phases)
     lines = [
-        f"{'Resuming' if start else 'Training'} {config.method} in {workdir}, "
-        f"from step {start:,} to {config.steps:,}",
+        f"{'Resuming' if start else 'Training'} {config.preset or config.method} in {workdir}, "
+        f"from step {start:,} to {config.steps:,} ({seen / len(labelled):.2f} epochs in all)",
         f"AUs {' '.join(map(str, config.aus))}; {data}",
         f"{jax.device_count()} x {jax.devices()[0].device_kind} on {jax.process_count()} host(s), "
-        f"{jnp.dtype(trainer.detector.numerics.operands).name}; {config.optimiser.name} at "
+        f"{np.dtype(trainer.detector.numerics.operands).name}; {config.optimiser.name} at "
         f"a rate of {config.optimiser.learning_rate:g}",
     ]
+    if {"epochs", "steps"} <= assigned(config):
+        lines.append("Both epochs and steps were given: steps sets the length.")
+    if protocol.twins:
+        lines.append(f"Left out for having a picture of the test split: {some_of(protocol.twins)}.")
     if not protocol.validation:
         lines.append("There is no validation split: validation F1 is measured on training frames.")
     return "\n".join(lines)

@@ -1,37 +1,36 @@
 """A resolved config turned into the pieces that a step needs."""
 
-from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from audd_jax.devices import replicate
-from audd_jax.evaluation.protocol import Protocol
-from audd_jax.methods import build_method
-from audd_jax.methods.interface import MODEL, State, model_params
 from audd_jax.methods.losses import AuLoss, balancing_weights, log_odds, rarity_weights
-from audd_jax.models.detector import initialise, parameter_shapes
-from audd_jax.models.parameters import Params
-from audd_jax.training.feed import Feed
-from audd_jax.training.optimiser import build_optimiser, learning_rate
-from audd_jax.training.step import Orders, build_step
+from audd_jax.methods.phase import MODEL, State, model_params
+from audd_jax.models.architecture import Tensors
+from audd_jax.models.parameters import Params, initialise, parameter_shapes
+from audd_jax.settings.loading import build_detector
+from audd_jax.tables import METHODS
+from audd_jax.training.loader import phase_index
+from audd_jax.training.optimiser import build_optimiser
+from audd_jax.training.step import Step, StepInputs
 from audd_jax.training.warm_start import carry_over
-from audd_jax.weights.pretrained import fill
-from audd_jax.weights.timm_layout import Tensors
+from audd_jax.weights.pretrained import fitted
 from audd_jax.workdir.checkpoints import load_first_intact, saved_steps
-from audd_jax.workdir.trained_model import TrainedModel, build_detector
+from audd_jax.workdir.trained_model import TrainedModel
 
 
 class Trainer:
     def __init__(self, config: ConfigDict, labels: np.ndarray | None = None) -> None:
         """The training `labels` give the rates that a weighted or balanced loss needs."""
-        self.config = config
-        self.detector = build_detector(config)
-        self.method = build_method(config, self.detector)
+        self.config, self.detector = config, build_detector(config)
+        phases = METHODS[config.method].phases(config, self.detector)
+        self.phases = [phase for phase in phases if phase.steps]
         self._labels = np.zeros((0, len(config.aus))) if labels is None else labels
         self.loss = AuLoss(
             rarity_weights(self._labels) if config.loss.weighted else None,
@@ -39,55 +38,51 @@ class Trainer:
             balancing_weights(self._labels, config.loss.balance) if config.loss.balance else None,
         )
         self.optimiser = build_optimiser(config.optimiser)
-        self.step = build_step(
-            self.method,
-            self.detector,
-            self.loss,
-            self.optimiser,
-            config.micro_batches,
-            bool(config.degrade),
+        self.step = Step(
+            self.phases, self.loss, self.optimiser, config.micro_batches, config.degrade
         )
 
-    def orders(self, step: int) -> Orders:
-        schedule = partial(learning_rate, self.config.optimiser)
-        rate = self.method.learning_rate(step, self.config.steps, schedule)
-        return Orders(self.method.plan(step), np.uint32(self.config.seed), np.float32(rate))
-
-    def feed(self, protocol: Protocol) -> Feed:
-        sizes = self.config.batch_size, self.config.micro_batches
-        return Feed(self.detector, protocol.labelled, protocol.unlabelled, *sizes, self.config.seed)
+    def inputs(self, step: int) -> StepInputs:
+        phase = self.phases[index := phase_index(self.phases, step)]
+        rate = np.float32(phase.schedule(step))
+        return StepInputs(index, phase.draw(step), np.uint32(self.config.seed), rate)
 
     def initial_state(
-        self, pretrained: Tensors | None, parent: TrainedModel | None = None
+        self, pretrained: Tensors | None = None, parent: TrainedModel | None = None
     ) -> State:
-        model = initialise(self.detector, key=self._keys[0])
-        if (balance := self.config.loss.balance) and "bias" in model["head"]:
-            model["head"]["bias"] += (1 - balance) * log_odds(self._labels)  # the best constant
+        given = {}
         if pretrained is not None:
-            model["backbone"] = fill(model["backbone"], pretrained, self.config.pretrained)
+            shapes = parameter_shapes(self.detector)["backbone"]
+            given = {"backbone": fitted(pretrained, shapes, self.config.pretrained)}
+        model = initialise(self.detector, key=self._key(0), given=flatten_dict(given, sep="/"))
+        if (balance := self.config.loss.balance) and "bias" in model["head"]:
+            best_constant = (1 - balance) * log_odds(self._labels)
+            model["head"]["bias"] = np.float32(model["head"]["bias"] + best_constant)
         if parent is not None:
             model = carry_over(model, self.config.aus, parent)
-        return replicate(self._state_around(model))
+        return self.begin(0, self._state_around(model))
+
+    def begin(self, index: int, state: State) -> State:
+        """Returns the state with which the phase of this index starts, on the devices."""
+        return replicate(self.phases[index].begin(jax.device_get(state), key=self._key(2, index)))
 
     def restored_state(self, workdir: Path) -> State:
-        zeros = jax.tree.map(_zeros_like, parameter_shapes(self.detector))
-        shapes = checkpoint_items(self._state_around(zeros))
+        zeros = self._state_around(jax.tree.map(_zeros_like, parameter_shapes(self.detector)))
+        shapes = checkpoint_items(self.phases[0].begin(zeros, key=self._key(2, 0)))
         _, items = load_first_intact(workdir, saved_steps(workdir), shapes)
         rest = items["training"]
         params = rest["params"] | items["params"]
         return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
 
-    def _state_around(self, model: Params) -> State:
-        params = model | self.method.init(key=self._keys[1])
+    def _state_around(self, params: Params) -> State:
+        for index, phase in enumerate(self.phases):
+            params = params | phase.init(key=self._key(1, index))
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
-        state = State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes))
-        return self.method.begin(state, key=jax.random.fold_in(self._keys[1], 1))
+        return State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes))
 
-    @cached_property
-    def _keys(self) -> PRNGKeyArray:
-        """The model's and the method's."""
-        return jax.random.split(jax.random.key(self.config.seed))
+    def _key(self, use: int, phase: int = 0) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.split(jax.random.key(self.config.seed), 3)[use], phase)
 
 
 def _zeros_like(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
@@ -95,7 +90,7 @@ def _zeros_like(leaf: jax.ShapeDtypeStruct) -> np.ndarray:
 
 
 def checkpoint_items(state: State) -> dict[str, Any]:
-    """The model apart from the rest, so that evaluation reads no more than it needs."""
+    """Puts the model apart from the rest, so that evaluation reads no more than it needs."""
     others = {name: group for name, group in state.params.items() if name not in MODEL}
     training = {"step": state.step, "params": others, "optimiser": state.optimiser}
     training |= {"kept": state.kept} if state.kept else {}

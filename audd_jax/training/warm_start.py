@@ -8,9 +8,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from audd_jax.models.architecture import HYBRID
 from audd_jax.models.parameters import Params
-from audd_jax.workdir.calibration import ROLE
+from audd_jax.thresholds import CALIBRATION
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.record import RUN_FILE, Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel
@@ -38,7 +37,7 @@ def open_parent(record: Record) -> TrainedModel:
     if flags := [
         f"--config.model.{key}={','.join(map(str, np.atleast_1d(value)))}"
         for key, value in theirs.model.items()
-        # Levelling changes no shape, so a run may add it. Losing it would be a slip.
+        # Standardising changes no shape, so a run may add it. Losing it would be a slip.
         if value != config.model[key] and (key != "levelled" or value)
     ]:
         raise UserError(
@@ -50,9 +49,9 @@ def open_parent(record: Record) -> TrainedModel:
             f"{name} was trained on faces aligned {parent.record.alignment}, but this data is "
             f"{record.alignment}. Prepare it the same way, or start from another model."
         )
-    if config.model.network != HYBRID and theirs.aus != config.aus:
+    if config.model.network != "hybrid" and theirs.aus != config.aus:
         raise UserError(
-            f"{name} is a MARL network, whose layers belong to its AUs. Pass "
+            f"{name} has a network whose layers belong to its AUs. Pass "
             f"--config.aus={','.join(map(str, theirs.aus))}."
         )
     if fresh := [au_name(au) for au in config.aus if au not in theirs.aus]:
@@ -61,7 +60,7 @@ def open_parent(record: Record) -> TrainedModel:
 
 
 def carry_over(fresh: Params, aus: tuple[int, ...], parent: TrainedModel) -> Params:
-    """The parent's backbone, and its head's outputs for the AUs that it has."""
+    """Returns the parent's backbone, and its head's outputs for the AUs that it has."""
     theirs = parent.record.config.aus
     inherited = jax.device_get(parent.params)
     if aus == theirs:
@@ -79,7 +78,7 @@ def with_ancestry(
 ) -> tuple[Record, np.ndarray]:
     """Add what earlier models trained on, so that evaluation refuses those people too.
 
-    A resumed run has no `parent`, which may be gone by now: its workdir holds the account.
+    A resumed run has no `parent`, which may be gone by now: its workdir has the summary.
     """
     if not record.config.init_from:
         return record, seen
@@ -88,7 +87,7 @@ def with_ancestry(
     earlier = {
         f"{role} earlier": used
         for role, used in parent.record.data.items()
-        if role not in ("selection", ROLE)
+        if role not in ("selection", CALIBRATION)
     }
     folder = Path(record.config.init_from).expanduser()
     if (folder / RUN_FILE).is_file():  # an export keeps no trace of its pictures

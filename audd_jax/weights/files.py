@@ -1,6 +1,7 @@
 """Pretrained weights from a hub name, a safetensors file or a converted folder."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub.errors
@@ -8,8 +9,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from audd_jax.weights.dinov2_layout import as_timm, is_dinov2
-from audd_jax.weights.timm_layout import Tensors, translate
+from audd_jax.models.architecture import Backbone, Tensors
+from audd_jax.weights.layout import translate
 from data_pipelines.atomic import atomic_path
 from data_pipelines.errors import UserError
 
@@ -20,7 +21,8 @@ _TIMM_FILE = "model.safetensors"
 _NOT_A_HUB_NAME = re.compile(r"^[.~/]|\\|/.*/|\.(safetensors|pth?|bin|npz|ckpt)$")
 
 
-def read_weights(name_or_path: str) -> Tensors:
+def read_weights(name_or_path: str) -> Callable[[Backbone], Tensors]:
+    """Returns a function that gives the tensors under a backbone's paths."""
     path = _locate(name_or_path)
     try:
         with safetensors.safe_open(path, framework="np") as file:
@@ -32,10 +34,10 @@ def read_weights(name_or_path: str) -> Tensors:
             f"Use the model's {_TIMM_FILE}."
         ) from error
     if version is None:
-        return translate(as_timm(tensors) if is_dinov2(tensors) else tensors)
+        return lambda backbone: translate(tensors, backbone.renames)
     if version != str(FORMAT_VERSION):
         raise UserError(f"{path} has format version {version}; upgrade audd-jax to read it.")
-    return tensors
+    return lambda backbone: tensors
 
 
 def write_converted(tensors: Tensors, folder: Path) -> None:

@@ -1,5 +1,7 @@
 """Reading a workdir's Orbax checkpoints, and going back to an earlier one if one is damaged."""
 
+import errno
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,13 +27,13 @@ class Damaged(UserError):
 
 
 def saved_steps(workdir: Path) -> list[int]:
-    """The newest first. A save in progress has another name until it is whole."""
+    """Returns the newest first. A save in progress has another name until it is whole."""
     names = (entry.name for entry in (workdir / FOLDER).glob("*"))
     return sorted(map(int, filter(str.isdecimal, names)), reverse=True)
 
 
 def scored_steps(workdir: Path) -> list[int]:
-    """Those that carry a score, the best first."""
+    """Returns those that carry a score, the best first."""
     with ocp.training.Checkpointer((workdir / FOLDER).resolve()) as checkpointer:
         saved: list[Any] = [each for each in checkpointer.checkpoints if each.metrics]
     return [each.step for each in sorted(saved, key=lambda each: each.metrics[SCORE])][::-1]
@@ -46,17 +48,25 @@ def checksums(items: Items) -> dict[str, int]:
 
 
 def load(workdir: Path, step: int, shapes: Items) -> Items:
-    """The items that `shapes` names, on today's devices whichever they were saved from."""
+    """Returns the items that `shapes` names, on today's devices whichever they were saved from."""
     folder, sharding = workdir / FOLDER / str(step), replicated()
     targets = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
     )
+    context = ocp.Context()
+    context.pytree.loading.partial_load = True
     try:
-        items = ocp.load_checkpointables(folder.resolve(), targets)
+        with context:
+            items = ocp.load_checkpointables(folder.resolve(), targets)
         saved = _custom_metadata(workdir, step).get(CHECKSUMS, {})
     except (MemoryError, jax.errors.JaxRuntimeError):
         raise
     except Exception as error:  # Orbax and TensorStore raise bare exceptions on damage
+        if fault := _system_fault(error, folder):
+            raise UserError(
+                f"{folder} could not be read ({first_line(fault)}). That is no sign of damage, so "
+                "nothing was changed: try again once the disk answers."
+            ) from error
         raise Damaged(f"{folder} cannot be read ({first_line(error)})") from error
     for name, checksum in checksums(items).items():
         if saved.get(name, checksum) != checksum:
@@ -64,8 +74,24 @@ def load(workdir: Path, step: int, shapes: Items) -> Items:
     return items
 
 
+def _system_fault(error: BaseException | None, folder: Path) -> BaseException | None:
+    """Returns the I/O error behind a failure, if there is one other than a missing file."""
+    while error is not None:
+        quoted = re.search(r"os_error_code='(\d+)'", str(error))  # by TensorStore
+        number = int(quoted[1]) if quoted else getattr(error, "errno", None)
+        if number not in (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
+            return error
+        error = error.__cause__ or error.__context__
+    try:  # Orbax takes some files that it cannot open for missing ones
+        for path in filter(Path.is_file, folder.rglob("*")):
+            path.open("rb").close()
+    except OSError as fault:
+        return fault
+    return None
+
+
 def saved_thresholds(workdir: Path, step: int) -> tuple[float, ...]:
-    """Empty unless the run estimated them."""
+    """Returns none unless the run estimated them."""
     return tuple(_custom_metadata(workdir, step).get(THRESHOLDS, ()))
 
 

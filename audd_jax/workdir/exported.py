@@ -16,12 +16,13 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from audd_jax.devices import replicated
-from audd_jax.models.detector import Detector, parameter_shapes
-from audd_jax.models.parameters import Params
-from audd_jax.settings.defaults import defaults
-from audd_jax.settings.loading import flatten, from_flat
+from audd_jax.models.detector import Detector
+from audd_jax.models.parameters import Params, parameter_shapes
+from audd_jax.settings.loading import build_detector, flatten
+from audd_jax.settings.stored import stored_config
+from audd_jax.thresholds import FIXED, Thresholds
 from audd_jax.workdir.record import RUN_FILE, Record
-from audd_jax.workdir.trained_model import FIXED, TrainedModel, build_detector, restore_model
+from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, first_line
 
@@ -29,12 +30,12 @@ FORMAT_VERSION = 2  # a reader of 1 would pass over `model.levelled`, and give w
 DESCRIPTION_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 _VERSION_KEY = "audd_export_version"
 _HUB_NAME = re.compile(r"(?!runs/)[A-Za-z0-9][\w-]*/\w[\w.-]*")  # runs/ is where workdirs go
-_PUBLIC_WEIGHTS = re.compile(r"(timm/)?\w+\.\w*in\d+k\w*|facebook/dinov2-[a-z]+")
+_PUBLIC_WEIGHTS = re.compile(r"(timm/)?\w+\.\w*in\d+k\w*|(facebook|google)/[a-z]+\d?-[a-z0-9-]+")
 _WITHHELD = "withheld"
 
 
 def open_model(name: str | os.PathLike[str]) -> TrainedModel:
-    """From a workdir, an exported folder, or a Hugging Face repository given as a string."""
+    """Opens a workdir, an exported folder, or a Hugging Face repository given as a string."""
     path = Path(name).expanduser()
     if (path / RUN_FILE).is_file():
         return restore_model(path)
@@ -49,15 +50,16 @@ def open_model(name: str | os.PathLike[str]) -> TrainedModel:
     )
 
 
-def describe(model: TrainedModel) -> dict[str, Any]:
+def summary(model: TrainedModel) -> dict[str, Any]:
     config = model.record.config
     return {
         _VERSION_KEY: FORMAT_VERSION,
         "aus": [au_name(au) for au in config.aus],
-        "thresholds": list(map(float, model.thresholds)),
-        "thresholds_are": model.thresholds_are,
+        "thresholds": list(map(float, model.thresholds.values)),
+        "thresholds_are": model.thresholds.origin,
         "alignment": model.record.alignment,
         "step": model.step,
+        "code": model.record.code,
         "data": {
             role: {
                 "dataset": PureWindowsPath(used["dataset"]).name,  # splits at either slash
@@ -71,7 +73,7 @@ def describe(model: TrainedModel) -> dict[str, Any]:
 
 
 def write_exported(model: TrainedModel, folder: Path) -> None:
-    text = json.dumps(describe(model), indent=2) + "\n"
+    text = json.dumps(summary(model), indent=2) + "\n"
     (folder / DESCRIPTION_FILE).write_text(text, encoding="utf-8")
     tensors = jax.tree.map(np.ascontiguousarray, flatten_dict(model.params, sep="/"))
     # `save_file` would leave it readable by its owner alone.
@@ -86,8 +88,8 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
                 f"{name} has format version {description[_VERSION_KEY]}, and this release reads up "
                 f"to {FORMAT_VERSION}. Upgrade audd-jax."
             )
-        known = flatten(defaults())  # a later release's other keys are about training
-        config = from_flat({key: description["config"].get(key, known[key]) for key in known})
+        # A later release's other keys are about training.
+        config = stored_config(description["config"], skip_unknown=True)
         data = {role: used | {"subjects": []} for role, used in description["data"].items()}
         thresholds = tuple(map(float, description["thresholds"]))
         if description["aus"] != list(map(au_name, config.aus)) or not (
@@ -96,9 +98,11 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
             raise ValueError("its AUs and thresholds disagree")
         detector = build_detector(config)
         params = _read_params(folder / WEIGHTS_FILE, detector)
-        record = Record(config, description["alignment"], data)
+        record = Record(config, description["alignment"], data, code=description.get("code", []))
         origin = description.get("thresholds_are", FIXED)
-        return TrainedModel(record, detector, params, thresholds, description["step"], origin)
+        return TrainedModel(
+            record, detector, params, Thresholds(thresholds, origin), description["step"]
+        )
     except (
         AttributeError,
         FileNotFoundError,

@@ -1,4 +1,4 @@
-"""`metrics.jsonl`, and the same figures for TensorBoard."""
+"""`metrics.jsonl`, and the same results for TensorBoard."""
 
 import json
 import time

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,13 @@ import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
-from audd_jax.settings.loading import flatten, from_flat
+from audd_jax.settings.loading import flatten
+from audd_jax.settings.stored import stored_config
 from data_pipelines.atomic import atomic_path, write_text
 from data_pipelines.errors import UserError, first_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE, RUN_FILE, SEEN_FILE, LOCK_FILE = "config.json", "run.json", "seen.npy", ".lock"
-# Keys that change a result by rounding at most. `epochs` counts through the resolved `steps`.
-FREE_ON_RESUME = {
-    "data_dir",
-    "epochs",
-    "micro_batches",
-    "log_every",
-    "checkpoint_every",
-    "validation_frames",
-}
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,8 @@ class Record:
     alignment: str
     # By role ("labelled", "unlabelled"): dataset, subjects, frames, and hashes of the content.
     data: dict[str, dict[str, Any]]
+    chosen: dict[str, Any] = field(default_factory=dict)  # the method, and what the user assigned
+    code: list[dict[str, Any]] = field(default_factory=list)  # each version that trained it
 
 
 def read_record(workdir: Path) -> Record:
@@ -50,18 +44,20 @@ def read_record(workdir: Path) -> Record:
     if missing := {"alignment", "data"} - run.keys():
         raise _damaged(workdir / RUN_FILE, f"no {min(missing)}")
     try:
-        config = from_flat(_read_json(workdir / CONFIG_FILE))
-    except (KeyError, TypeError) as error:
+        config = stored_config(values := _read_json(workdir / CONFIG_FILE))
+    except (AttributeError, KeyError, TypeError) as error:
         cause = first_line(error)
         raise UserError(
             f"{workdir / CONFIG_FILE} was edited, or is from a later release: {cause}"
         ) from error
-    return Record(config, run["alignment"], run["data"])
+    chosen = run.get("chosen", {"method": values["method"]})
+    return Record(config, run["alignment"], run["data"], chosen, run.get("code", []))
 
 
 def write_record(workdir: Path, record: Record, seen: np.ndarray) -> None:
     """`seen` holds a hash of each training picture, so that evaluation can refuse them."""
     run = {"format_version": FORMAT_VERSION, "alignment": record.alignment, "data": record.data}
+    run |= {"chosen": record.chosen, "code": record.code}
     write_text(workdir / RUN_FILE, json.dumps(run, indent=2) + "\n")
     write_text(workdir / CONFIG_FILE, json.dumps(flatten(record.config), indent=2) + "\n")
     with atomic_path(workdir / SEEN_FILE) as partial:
@@ -91,31 +87,6 @@ def claimed(workdir: Path) -> Iterator[None]:
         ) from error
     with lock:
         yield
-
-
-def check_resumable(workdir: Path, record: Record) -> None:
-    stored = read_record(workdir)
-    before, now = flatten(stored.config), flatten(record.config)
-    free = FREE_ON_RESUME
-    if record.config.select_by != "last":
-        free = free - {"checkpoint_every"}  # it sets the candidates
-    differences = [
-        f"{key} was {before[key]!r} and is now {now[key]!r}"
-        for key in now
-        if key not in free and before[key] != now[key]
-    ]
-    if not differences:
-        differences = [
-            f"the {aspect} of the {role} data ({used['dataset']}) changed"
-            for role, used in record.data.items()
-            for aspect in used
-            if used[aspect] != stored.data[role][aspect]
-        ][:1]
-    if differences:
-        raise UserError(
-            f"Cannot resume {workdir}: {'; '.join(differences)}. "
-            "Undo that, or choose another --workdir."
-        )
 
 
 def _read_json(path: Path) -> Any:

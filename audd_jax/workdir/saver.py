@@ -61,7 +61,7 @@ class Saver:
         step: int,
         items: Items,
         score: float | None = None,
-        thresholds: tuple[float, ...] | None = None,
+        thresholds: tuple[float, ...] = (),
     ) -> None:
         self.wait()
         with self._explaining():
@@ -70,11 +70,11 @@ class Saver:
                 items,
                 force=True,
                 metrics=None if score is None else {SCORE: score},
-                custom_metadata={CHECKSUMS: checksums(items), THRESHOLDS: list(thresholds or ())},
+                custom_metadata={CHECKSUMS: checksums(items), THRESHOLDS: list(thresholds)},
             )
 
     def wait(self, seconds: float | None = None) -> None:
-        """For a save in flight, raising its failure. With 0 seconds it only looks."""
+        """Waits for a save in flight, raising its failure. With 0 seconds it only looks."""
         if self._saving is not None:
             with self._explaining(), suppress(*([] if seconds is None else [TimeoutError])):
                 self._saving.result(seconds)
@@ -93,7 +93,7 @@ class Saver:
 
 
 def _set_aside_after(workdir: Path, step: int) -> None:
-    """Those are damaged, and in the way of saving their steps again."""
+    """Later checkpoints are damaged, and in the way of saving their steps again."""
     hosts.wait_for_all("before setting aside")
     for later in saved_steps(workdir):
         if later > step and hosts.is_first():

@@ -3,26 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
-from audd_jax.models.architecture import Architecture
-from audd_jax.models.detector import Detector, parameter_shapes
-from audd_jax.models.numerics import choose_numerics
-from audd_jax.models.parameters import Params
-from audd_jax.workdir.calibration import CALIBRATION_FILE, REMEDY, ROLE, read_calibration
-from audd_jax.workdir.checkpoints import (
-    load_first_intact,
-    saved_steps,
-    saved_thresholds,
-    scored_steps,
-)
+from audd_jax.models.detector import Detector
+from audd_jax.models.parameters import Params, parameter_shapes
+from audd_jax.settings.loading import build_detector
+from audd_jax.thresholds import CALIBRATION, Thresholds, read_calibration
+from audd_jax.workdir import checkpoints
 from audd_jax.workdir.record import Record, read_record
-from data_pipelines.aus import au_name
-from data_pipelines.errors import UserError
-
-THRESHOLD = 0.5
-# Where a model's thresholds come from.
-FIXED, ESTIMATED, CALIBRATED = "fixed", "estimated", "calibrated"
 
 
 @dataclass(frozen=True)
@@ -30,44 +16,20 @@ class TrainedModel:
     record: Record
     detector: Detector
     params: Params
-    thresholds: tuple[float, ...]  # an AU is present when its probability reaches this
+    thresholds: Thresholds
     step: int
-    thresholds_are: str = FIXED
 
 
-def build_detector(config: ConfigDict) -> Detector:
-    architecture = Architecture(**config.model.to_dict())
-    return Detector(architecture, tuple(config.aus), choose_numerics(config.precision))
-
-
-def preferred_steps(workdir: Path, config: ConfigDict) -> list[int]:
-    """The checkpoint that the run chooses, then those to fall back to."""
-    steps = saved_steps(workdir)
-    return scored_steps(workdir) if steps and config.select_by != "last" else steps
-
-
-def restore_model(workdir: Path) -> TrainedModel:
-    model = restore_as_trained(workdir)
-    if (calibration := read_calibration(workdir)) is None:
-        return model
-    if calibration.step != model.step:
-        raise UserError(
-            f"{workdir / CALIBRATION_FILE} is for step {calibration.step}, and the model is now "
-            f"that of step {model.step}. {REMEDY}"
-        )
-    before = zip(map(au_name, model.detector.aus), model.thresholds, strict=True)
-    return replace(
-        model,
-        record=replace(model.record, data=model.record.data | {ROLE: calibration.data}),
-        thresholds=tuple(calibration.thresholds.get(name, value) for name, value in before),
-        thresholds_are=CALIBRATED,
-    )
-
-
-def restore_as_trained(workdir: Path) -> TrainedModel:
-    record = read_record(workdir)
-    detector, steps = build_detector(record.config), preferred_steps(workdir, record.config)
-    step, items = load_first_intact(workdir, steps, {"params": parameter_shapes(detector)})
-    if estimated := saved_thresholds(workdir, step):
-        return TrainedModel(record, detector, items["params"], estimated, step, ESTIMATED)
-    return TrainedModel(record, detector, items["params"], (THRESHOLD,) * len(detector.aus), step)
+def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
+    record, steps = read_record(workdir), checkpoints.saved_steps(workdir)
+    if steps and record.config.select_by != "last":
+        steps = checkpoints.scored_steps(workdir)
+    detector = build_detector(record.config)
+    shapes = {"params": parameter_shapes(detector)}
+    step, items = checkpoints.load_first_intact(workdir, steps, shapes)
+    estimated = checkpoints.saved_thresholds(workdir, step)
+    thresholds = Thresholds.of_checkpoint(estimated, len(detector.aus))
+    if calibrated and (calibration := read_calibration(workdir)):
+        thresholds = calibration.applied(thresholds, detector.aus, step, workdir)
+        record = replace(record, data=record.data | {CALIBRATION: calibration.data})
+    return TrainedModel(record, detector, items["params"], thresholds, step)

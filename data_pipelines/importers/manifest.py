@@ -1,7 +1,9 @@
 """A user's own table: `path`, `subject`, optionally `split`, `sequence` and `frame`, and AUs."""
 
+import hashlib
 import os
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -11,10 +13,10 @@ from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
 from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
-from data_pipelines.importers.splits import split_subjects
 from data_pipelines.importers.tables import Row, read_table
 from data_pipelines.media.kinds import is_video
 
+HELD_OUT_SHARE = 0.15  # of the subjects, for each of val and test
 FIELDS = ("path", "subject", "split", "sequence", "frame")
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -65,6 +67,15 @@ def list_frames(manifest: Path, min_intensity: float | None = None) -> Listing:
         )
     table = np.array(labels, np.int8).reshape(len(frames), len(columns.aus))
     return Listing(frames, tuple(columns.aus), table, notes)
+
+
+def split_subjects(subjects: Iterable[str]) -> dict[str, str]:
+    """Splits by the subjects' names alone, not by their order or a seed."""
+    shuffled = sorted(set(subjects), key=lambda name: hashlib.sha256(name.encode()).digest())
+    held_out = max(1, round(HELD_OUT_SHARE * len(shuffled)))
+    # With one or two subjects, training comes first and testing second.
+    splits = ["train"] + ["test"] * held_out + ["val"] * held_out + ["train"] * len(shuffled)
+    return dict(zip(shuffled, splits, strict=False))
 
 
 def _columns(header: Row, place: str) -> Columns:

@@ -54,7 +54,7 @@ def sample(seconds: np.ndarray, fps: float) -> list[int]:
 def _sampled_frames(video: Path, fps: float) -> list[int]:
     from data_pipelines.media.videos import frame_times
 
-    # A broken video is listed as one frame, so that the account names it.
+    # A broken video is listed as one frame, so that the summary names it.
     try:
         return sample(frame_times(video), fps) or [1]
     except (Unreadable, FileNotFoundError):

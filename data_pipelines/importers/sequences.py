@@ -52,7 +52,7 @@ def refuse_repeats(frames: list[int], lines: list[int], path: Path) -> None:
 
 
 def frames_in_video(video: Path) -> int | None:
-    """None for a broken video, whose frames the account will count as unreadable."""
+    """None for a broken video, whose frames the summary will count as unreadable."""
     from data_pipelines.media.videos import frame_times
 
     try:

@@ -15,11 +15,11 @@ from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 from data_pipelines.importers.listing import Listing, some_of
 from data_pipelines.preparation import shards
-from data_pipelines.preparation.account import LEFT_OUT_FILE, reasons_text
 from data_pipelines.preparation.contact_sheet import CONTACT_SHEET_FILE, write_contact_sheet
 from data_pipelines.preparation.cropping import crop_all
 from data_pipelines.preparation.pictures import loaders
 from data_pipelines.preparation.shards import KEPT, Shard
+from data_pipelines.preparation.summary import LEFT_OUT_FILE, reasons_text
 from data_pipelines.preparation.workspace import Workspace, open_workspace, sole_writer
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage import tfds_format

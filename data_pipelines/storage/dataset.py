@@ -6,7 +6,7 @@ import numpy as np
 
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import MESH_POINTS
-from data_pipelines.importers.registry import prepare_command
+from data_pipelines.registry import prepare_command
 from data_pipelines.storage import tfrecord
 from data_pipelines.storage.index import PREPARE_AGAIN, SUMMARY_FILE, read_index
 

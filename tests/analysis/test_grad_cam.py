@@ -9,13 +9,13 @@ import pytest
 from scipy.special import logit
 
 from audd_jax.analysis import network
-from audd_jax.analysis.places import cell_centres, spread_over_face
-from audd_jax.evaluation.scoring import read_faces, score_frames
-from audd_jax.evaluation.splits import select
-from audd_jax.models.detector import parameter_shapes
+from audd_jax.analysis.network import cell_centres, spread_over_face
+from audd_jax.evaluation.scoring import score_frames
 from audd_jax.models.hybrid import Hybrid
-from audd_jax.models.numerics import Numerics
-from audd_jax.workdir.trained_model import build_detector
+from audd_jax.models.parameters import parameter_shapes
+from audd_jax.ops.numerics import Numerics
+from audd_jax.protocol import select
+from audd_jax.settings.loading import build_detector
 from data_pipelines.storage.dataset import open_dataset
 from tests.tiny import tiny_config
 
@@ -62,9 +62,12 @@ def face(brows, mouth):
 
 
 def maps(detector, params, pixels, *groups):
-    explained = np.array([np.isin(AUS, group) for group in groups])
-    framed = np.pad([pixels] * len(groups), ((0, 0), (3, 3), (3, 3), (0, 0)))
-    grids = network.grad_cam(detector, params, (framed, None), explained)
+    framed, compiled = (
+        np.pad([pixels], ((0, 0), (3, 3), (3, 3), (0, 0))),
+        jax.jit(network.grad_cam, static_argnums=0),
+    )
+    marks = [np.isin(AUS, group).astype(np.float32) for group in groups]
+    grids = np.concatenate([compiled(detector, (params, mark), framed, None) for mark in marks])
     return spread_over_face(grids, detector.architecture, 48)
 
 
@@ -94,8 +97,8 @@ def test_no_evidence_and_evidence_against_leave_the_map_empty(detector, params):
 def test_the_features_are_those_that_evaluation_classifies(detector, data_dir):
     rng = np.random.default_rng(0)
     params = filled(detector, lambda shape: rng.normal(0, 0.1, shape))
-    frames = select(open_dataset(data_dir, "right"), 1, "test")  # 30: not a whole batch
-    features = network.features(detector, params, read_faces(detector, frames))
+    frames = select(open_dataset(data_dir, "right"), tiny_config(), "test")  # 30: not a whole batch
+    features = score_frames(detector, params, frames, network.features)
     logits = features.final @ params["head"]["kernel"] + params["head"]["bias"]
     expected = logit(score_frames(detector, params, frames))
     np.testing.assert_allclose(logits, expected, atol=expected.std(axis=0).min() / 3)

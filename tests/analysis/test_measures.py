@@ -6,19 +6,22 @@ import pytest
 
 from audd_jax.analysis import dropped_tokens, samples
 from audd_jax.analysis.domain_gap import discrepancy, probe_accuracy
-from audd_jax.analysis.mistakes import worst_mistakes
+from audd_jax.analysis.samples import worst_mistakes
 from audd_jax.evaluation.predictions import Predictions
-from audd_jax.evaluation.splits import select
+from audd_jax.models.drop_units import TokenDropUnit
+from audd_jax.protocol import select
+from audd_jax.thresholds import Thresholds
 from audd_jax.training.trainer import Trainer
 from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.storage.dataset import open_dataset
+from tests.tiny import tiny_config
 
 AUS = (1, 2, 4, 6, 12)
 
 
 @pytest.fixture(scope="module")
 def frames(data_dir):
-    return select(open_dataset(data_dir, "left"), 1, "train")
+    return select(open_dataset(data_dir, "left"), tiny_config(), "train")
 
 
 def test_discrepancy_is_the_papers():
@@ -46,7 +49,11 @@ def test_the_token_that_tells_the_domain_is_dropped_most():
     kernel[4, 0], kernel[7, 1] = 1, 5  # token 7 speaks for the target, whose tokens all stay
     discriminator = {"kernel": kernel, "bias": np.zeros(2, np.float32)}
     means = np.ones((30, 9), np.float32)
-    rates = np.array(dropped_tokens.drop_rates(discriminator, means, 2, key=jax.random.key(0)))
+    rates = np.array(
+        dropped_tokens.drop_rates(
+            TokenDropUnit(0, 0.25), discriminator, means, key=jax.random.key(0)
+        )
+    )
     assert rates[4] == pytest.approx(100)
     assert rates.sum() == pytest.approx(200)
     assert np.delete(rates, 4).max() < 20
@@ -54,9 +61,7 @@ def test_the_token_that_tells_the_domain_is_dropped_most():
 
 def test_the_discriminators_are_those_that_training_would_resume_with(tiny_run):
     model = restore_model(tiny_run)
-    ours = dropped_tokens.restore_discriminators(
-        tiny_run, model.step, dropped_tokens.token_dropper(model)
-    )
+    ours = dropped_tokens.restore_discriminators(tiny_run, model)
     groups = Trainer(model.record.config).restored_state(tiny_run).params
     np.testing.assert_equal(ours, jax.device_get([groups[f"token_{site}"] for site in range(3)]))
 
@@ -64,7 +69,9 @@ def test_the_discriminators_are_those_that_training_would_resume_with(tiny_run):
 def test_the_worst_mistakes_are_the_surest_with_one_per_subject(frames):
     labels, subjects = frames.labels(AUS), frames.column("subject")
     scores = np.random.default_rng(0).uniform(size=labels.shape)
-    for found in worst_mistakes(Predictions(frames, "train", AUS, scores, (0.5,) * 5, ""), 3):
+    for found in worst_mistakes(
+        Predictions(frames, "train", AUS, scores, Thresholds((0.5,) * 5), ""), 3
+    ):
         column, worst = AUS.index(found.au), {}
         for who, label, score in zip(subjects, labels[:, column], scores[:, column], strict=True):
             if label == found.missed and abs(label - score) > 0.5:

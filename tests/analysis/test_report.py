@@ -100,6 +100,7 @@ def page(side_by_side):
     return (side_by_side / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_browser_draws_every_figure_and_keeps_names_as_text(side_by_side, tmp_path):
     browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if browser is None:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from audd_jax.evaluation.evaluate import evaluate
-from audd_jax.methods.interface import model_params
+from audd_jax.methods.phase import model_params
 from audd_jax.training.run import train
 from audd_jax.training.trainer import Trainer
 from audd_jax.workdir.checkpoints import saved_steps

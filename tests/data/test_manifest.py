@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from data_pipelines.errors import UserError
 from data_pipelines.importers import tables
-from data_pipelines.importers.manifest import list_frames
-from data_pipelines.importers.splits import split_subjects
+from data_pipelines.importers.manifest import list_frames, split_subjects
 from tests.data.numbered_frames import numbered_frame, shown, write, write_video
 
 CLEAN = """path,subject,split,AU1,AU12

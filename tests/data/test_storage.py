@@ -18,7 +18,7 @@ from tensorboardX.record_writer import RecordWriter
 from audd_jax.cli.main import main
 from data_pipelines.errors import UserError
 from data_pipelines.preparation import shards
-from data_pipelines.preparation.account import far_apart
+from data_pipelines.preparation.summary import far_apart
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage import tfrecord
 from data_pipelines.storage.dataset import open_dataset

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from audd_jax.evaluation.protocol import plan_protocol
-from audd_jax.methods import RECIPES
+from audd_jax.protocol import plan_protocol, refuse_leak, scored_frames
+from audd_jax.tables import METHODS
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import open_dataset
 from tests.tiny import prepared_with, tiny_config
@@ -13,8 +13,8 @@ from tests.tiny import prepared_with, tiny_config
 
 def plan(data_dir, **overrides):
     config = tiny_config(data_dir=data_dir, **overrides)
-    recipe = RECIPES[config.method]
-    return plan_protocol(config, adapts=recipe.adapts, labels_from=recipe.labels_from)
+    method = METHODS[config.method]
+    return plan_protocol(config, adapts=method.adapts, labels_from=method.labels_from)
 
 
 def splits(frames):
@@ -31,7 +31,7 @@ def with_parts(data_dir, monkeypatch):
         dataset.frames["split"] = dataset.frames["split"].map(parts)
         return dataset
 
-    monkeypatch.setattr("audd_jax.evaluation.protocol.open_dataset", opened)
+    monkeypatch.setattr("audd_jax.protocol.open_dataset", opened)
     return data_dir
 
 
@@ -94,3 +94,25 @@ def test_aus_are_those_both_datasets_code(data_dir, manifests, tmp_path):
     assert plan(tmp_path, target="some", aus="12").aus == (12,)
     with pytest.raises(UserError, match="No AU is shared"):
         plan(tmp_path, target="none")
+
+
+def test_val_is_the_held_out_subjects_in_training_selection_and_evaluation(with_parts):
+    settings = {"fold": 1, "method": "source", "target": "", "select_by": "target_validation"}
+    protocol = plan(with_parts, **settings)
+    config = tiny_config(data_dir=with_parts, aus="1", **settings)
+    scored, _ = scored_frames(config, protocol.labelled.dataset.alignment, None, ["val"], None)
+    held_out = set(protocol.validation.column("subject"))
+    assert len(held_out) == 3
+    assert set(protocol.selection.column("subject")) == set(scored.column("subject")) == held_out
+    refuse_leak(scored, protocol.summary(), protocol.seen())
+
+
+def test_a_training_subject_with_a_test_picture_is_left_out(manifests, tmp_path):
+    def repeat_a_picture(table):
+        copy = manifests["left"].with_name("again.bmp")
+        shutil.copy(copy.with_name(table["path"].iloc[-1]), copy)
+        table.loc[0, "path"] = copy.name
+
+    prepared_with(repeat_a_picture, manifests["left"], tmp_path, "left")
+    protocol = plan(tmp_path, method="source", target="")
+    assert protocol.twins == ["s00"] and len(protocol.labelled) == 23 * 3

@@ -44,8 +44,8 @@ def test_metrics_equal_scikit_learns_on_the_known_labels(decimals):
         (metrics.f1_scores(labels, scores >= 0.5), reference.f1_score, scores >= 0.5),
         (metrics.precision(counts), reference.precision_score, scores >= 0.5),
         (metrics.recall(counts), reference.recall_score, scores >= 0.5),
-        (metrics.roc_auc(labels, scores), reference.roc_auc_score, scores),
-        (metrics.average_precision(labels, scores), reference.average_precision_score, scores),
+        (metrics.ranking_scores(labels, scores)[0], reference.roc_auc_score, scores),
+        (metrics.ranking_scores(labels, scores)[1], reference.average_precision_score, scores),
     ]:
         columns = zip(labels.T, given.T, (labels != UNKNOWN).T, strict=True)
         expected = [100 * theirs(truth[known], said[known]) for truth, said, known in columns]
@@ -61,8 +61,8 @@ def test_undefined_metrics_are_nan():
     np.testing.assert_equal(metrics.f1_where_defined(counts), [nan, nan, 0])
     np.testing.assert_equal(metrics.precision(counts), [nan, 0, 0])
     np.testing.assert_equal(metrics.recall(counts), [nan, nan, 0])
-    np.testing.assert_equal(metrics.roc_auc(labels, scores), [nan, nan, nan])
-    np.testing.assert_equal(metrics.average_precision(labels, scores), [nan, nan, 100])
+    np.testing.assert_equal(metrics.ranking_scores(labels, scores)[0], [nan, nan, nan])
+    np.testing.assert_equal(metrics.ranking_scores(labels, scores)[1], [nan, nan, 100])
     assert np.isnan(resampling.f1_interval(np.stack([counts] * 6))[:, 0]).all()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import audd_jax
 from audd_jax.cli.main import main
+from audd_jax.thresholds import Thresholds
 from audd_jax.workdir.exported import open_model, write_exported
 from data_pipelines.faces.geometry import ALIGNMENT
 
@@ -26,7 +27,7 @@ def model(tiny_run):
         trained,
         record=replace(trained.record, alignment=ALIGNMENT),
         params=jax.tree.map_with_path(shaken, trained.params),
-        thresholds=THRESHOLDS,
+        thresholds=Thresholds(THRESHOLDS),
     )
 
 

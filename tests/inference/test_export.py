@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from audd_jax.cli.main import main
-from audd_jax.inference.model_card import model_card
+from audd_jax.inference.export import model_card
 from audd_jax.settings.loading import override
-from audd_jax.workdir.exported import describe, open_model
+from audd_jax.workdir.exported import open_model
 from data_pipelines.errors import UserError
 from tests import needs
 from tests.data.numbered_frames import face
@@ -44,7 +44,7 @@ def test_an_export_is_the_same_model_and_tells_no_secret(tiny_run, data_dir, tmp
     original, copy = open_model(tiny_run), open_model(tmp_path / "out")
     assert jax.tree.all(jax.tree.map(np.array_equal, original.params, copy.params))
     assert (copy.detector, copy.thresholds) == (original.detector, original.thresholds)
-    assert describe(copy) == describe(original)
+    assert summary(copy) == summary(original)
     files = {path.name: path for path in (tmp_path / "out").iterdir()}
     assert set(files) == {"README.md", "config.json", "model.safetensors"}
     text = files["README.md"].read_text() + files["config.json"].read_text()
@@ -60,7 +60,7 @@ def test_paths_are_withheld_and_names_stay_text(model):
     record = replace(
         model.record, config=override(model.record.config, paths), data={"labelled": used}
     )
-    description = describe(replace(model, record=record))
+    description = summary(replace(model, record=record))
     assert "secret" not in json.dumps(description)
     card = model_card(description, onnx=False)
     assert "| &#60;b&#62;&#124;&#91;x&#93;&#40;y&#41;&#10;&#35; z |" in card

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from audd_jax.evaluation.scoring import score_frames
-from audd_jax.evaluation.splits import select
 from audd_jax.inference.predictor import Predictor
-from audd_jax.models.numerics import choose_numerics
+from audd_jax.ops.numerics import choose_numerics
+from audd_jax.protocol import select
+from audd_jax.thresholds import Thresholds
 from data_pipelines.errors import UserError
 from data_pipelines.faces.alignment import align
 from data_pipelines.faces.finder import FaceFinder
@@ -19,6 +20,7 @@ from data_pipelines.preparation.prepare import prepare
 from data_pipelines.storage.dataset import open_dataset
 from tests.data.numbered_frames import write
 from tests.inference.scenes import TINTS, scene
+from tests.tiny import tiny_config
 
 PHOTOS = [scene((name, 20, 20), side=120, smiling=name == "bob") for name in TINTS]
 
@@ -54,7 +56,7 @@ def test_faces_reach_the_model_as_they_do_in_evaluation(predictor, model, tmp_pa
     for number, photo in enumerate(PHOTOS):
         write(tmp_path / "in" / f"{number}.png", photo)
     prepare(list_frames(tmp_path / "in", 0), tmp_path, "set")
-    stored = select(open_dataset(tmp_path, "set"), 1, "train")
+    stored = select(open_dataset(tmp_path, "set"), tiny_config(), "train")
     detector = model.detector.clone(numerics=choose_numerics("float32"))
     ours = predictor(tmp_path / "in")[list(predictor.aus)].to_numpy()
     assert ours == pytest.approx(score_frames(detector, model.params, stored), abs=0.01)
@@ -87,5 +89,7 @@ def test_a_diverged_model_is_refused(model, face_models):
 def test_decisions_use_the_models_own_thresholds(model, face_models):
     detector = model.detector.clone(numerics=choose_numerics("float32"))
     for thresholds in ([0, 1, 0, 1, 0], [1, 0, 1, 0, 1]):
-        table = Predictor(replace(model, detector=detector, thresholds=thresholds))(PHOTOS[0])
+        table = Predictor(replace(model, detector=detector, thresholds=Thresholds(thresholds)))(
+            PHOTOS[0]
+        )
         assert list(table.filter(like="_c").iloc[0]) == [1 - value for value in thresholds]

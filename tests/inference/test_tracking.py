@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from audd_jax.inference.following import stretches
 from audd_jax.inference.inputs import Frame, Input
+from audd_jax.inference.tracking import stretches
 from benchmarks.video import differences, plain_loop
 from data_pipelines.faces.detection import FaceDetector
 from data_pipelines.media.videos import read_video

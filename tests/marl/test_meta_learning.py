@@ -1,6 +1,7 @@
 """The meta-gradient, the tasks and the losses, each against a plainer computation."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -9,37 +10,36 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from audd_jax.evaluation import scoring
-from audd_jax.methods import build_method
-from audd_jax.methods.interface import Batch, Faces
 from audd_jax.methods.losses import AuLoss, rarity_weights
-from audd_jax.models.detector import initialise
+from audd_jax.methods.marl.stages import SubjectTasks
+from audd_jax.methods.phase import Batch, Faces
 from audd_jax.models.layers import FROZEN_STATISTICS
-from audd_jax.models.numerics import Numerics
-from audd_jax.settings.loading import load_config, override
+from audd_jax.models.parameters import initialise
+from audd_jax.ops.numerics import Numerics
+from audd_jax.settings.loading import build_detector, load_config, override
 from audd_jax.training import run
+from audd_jax.training.loader import load_batches
 from audd_jax.training.run import plan_run
 from audd_jax.training.trainer import Trainer
-from audd_jax.workdir.trained_model import build_detector
-from data_pipelines.sampling import subject_tasks
 from tests import needs
 from tests.tiny import tiny_config, tiny_marl
 
 
 @jax.enable_x64(True)
-def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not(monkeypatch):
+def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not():
     """In float64, so that a difference can be small enough to cross no ReLU's kink."""
     wide = Numerics(np.float64, np.float64, "any")
-    monkeypatch.setattr("audd_jax.models.regions.Numerics", lambda: wide)
     changes = {"model.image_size": 16, "model.network": "regions", "marl.inner_rate": 0.5}
     config, rng = tiny_marl(aus="1,12", **changes), np.random.default_rng(0)
     detector = build_detector(config).clone(numerics=wide)
-    method, params = build_method(config, detector), initialise(detector, key=jax.random.key(0))
+    method = replace(Trainer(config).phases[0], detector=detector)
+    params = initialise(detector, key=jax.random.key(0))
     params = jax.tree.map(lambda leaf: leaf + rng.uniform(0, 0.01, leaf.shape), params)
-    faces = Faces(rng.normal(size=(8, 16, 16, 3)), None, rng.uniform(2, 14, (8, 2, 2, 2)))
+    faces = Faces(rng.normal(size=(8, 16, 16, 3)), None, rng.uniform(2, 14, (8, 468, 2)))
     batch = Batch(faces, rng.integers(2, size=(8, 2)), None, AuLoss((0.5, 1.5), 1.5))
 
     def compiled(method):
-        return jax.jit(jax.value_and_grad(lambda params: method.meta_loss(params, batch)[0]))
+        return jax.jit(jax.value_and_grad(lambda params: method.loss(params, batch, None)[0]))
 
     def along(direction, gradient):
         return sum(jax.tree.leaves(jax.tree.map(np.vdot, direction, gradient)))
@@ -54,15 +54,15 @@ def test_the_meta_gradient_matches_finite_differences_and_first_order_does_not(m
             float(exact(jax.tree.map(lambda p, d, h=h: p + h * d, params, direction))[0])
             for h in (1e-8, -1e-8)
         )
-        slope = (above - below) / 2e-8
-        assert along(direction, exact(params)[1]) == pytest.approx(slope, rel=1e-5)
-        assert along(direction, rough(params)[1]) != pytest.approx(slope, rel=1e-2)
+        gradient = (above - below) / 2e-8
+        assert along(direction, exact(params)[1]) == pytest.approx(gradient, rel=1e-5)
+        assert along(direction, rough(params)[1]) != pytest.approx(gradient, rel=1e-2)
 
 
 def test_the_meta_loss_and_all_its_gradients_equal_pytorchs(monkeypatch):
-    monkeypatch.setattr("audd_jax.models.products._MANY_CHANNELS", 16)
+    monkeypatch.setattr("audd_jax.ops.cpu.convolutions._MANY_CHANNELS", 16)
     needs.module("timm")
-    from benchmarks.marl_agreement import both_sides
+    from tests.reference.marl_agreement import both_sides
 
     changes = {"marl.inner_rate": 0.1, "model.stage_depths": "1,1"}
     ours, theirs = both_sides(tiny_marl(aus="1,12,24", precision="float32", **changes))
@@ -78,7 +78,8 @@ def test_the_meta_loss_and_all_its_gradients_equal_pytorchs(monkeypatch):
 def test_a_task_is_different_frames_of_one_subject(counts, step):
     subjects = np.repeat(np.arange(len(counts) + 1), [*counts, 4]).astype(str)
     subjects = np.random.default_rng(0).permutation(subjects)
-    tasks = subject_tasks(subjects, tasks=5, size=4, seed=0)(step).reshape(5, 4)
+    frames = SimpleNamespace(column=lambda name: subjects)
+    tasks = SubjectTasks(20, group=4).over(frames, seed=0)(step).reshape(5, 4)
     assert all(len(set(task)) == 4 and len(set(subjects[task])) == 1 for task in tasks)
     enough = 1 + sum(count >= 4 for count in counts)
     assert len(set(subjects[tasks[:, 0]])) == min(enough, 5)
@@ -90,9 +91,9 @@ def test_the_loss_is_the_papers_and_ignores_unknown_labels():
         np.int8(rng.random((50, 3)) < [0.1, 0.3, 0.6]),
         np.float32(rng.normal(size=(50, 3))),
     )
-    inverse, said = 1 / labels.mean(axis=0), 1 / (1 + np.exp(-logits))
-    entropy = -(labels * np.log(said) + (1 - labels) * np.log(1 - said))
-    dice = 1 - (2 * labels * said + 1) / (labels**2 + said**2 + 1)
+    inverse, predicted = 1 / labels.mean(axis=0), 1 / (1 + np.exp(-logits))
+    entropy = -(labels * np.log(predicted) + (1 - labels) * np.log(1 - predicted))
+    dice = 1 - (2 * labels * predicted + 1) / (labels**2 + predicted**2 + 1)
     expected = ((entropy + 1.5 * dice) @ (inverse / inverse.sum())).mean()
     loss = AuLoss(rarity_weights(labels), 1.5)
     assert float(loss(logits, labels)) / 3 == pytest.approx(expected, rel=1e-5)
@@ -111,11 +112,11 @@ def test_an_au_that_never_or_hardly_occurs_does_not_take_all_the_weight():
 def test_the_first_stage_ends_with_the_parameters_that_tested_best():
     trainer = Trainer(tiny_marl(aus="1", **{"marl.test_every": 1}))
     state, seen = trainer.initial_state(None), {}
-    for step, f1 in enumerate([30, 50, 40, 45, 99], 1):
+    for step, f1 in enumerate([30, 50, 40, 45], 1):
         state = state.replace(params=optax.tree.scale(1.1, state.params))
         seen[step] = state.params
-        state, row = trainer.method.review(state, step, lambda *_, f1=f1: f1)
-        assert row == ({"meta_test_f1": f1} if step <= 4 else {})
+        state, row = trainer.phases[0].after_step(state, step, lambda *_, f1=f1: f1)
+        assert row == {"meta_test_f1": f1}
         jax.tree.map(np.testing.assert_array_equal, state.params, seen[2 if step == 4 else step])
 
 
@@ -123,7 +124,7 @@ def test_padding_keeps_each_task_whole_and_its_extra_ones_unlabelled(rig, monkey
     monkeypatch.setattr(scoring, "read_pixels", lambda dataset, rows, side: rows)
     record, protocol = plan_run(tiny_marl(data_dir=rig))
     trainer = Trainer(record.config)
-    batch = jax.device_get(trainer.feed(protocol).batches(trainer.method.plan, 1)[0])
+    batch = jax.device_get(load_batches(trainer.phases, protocol.labelled, None, 1)[0])
     rows, labels = batch["labelled"].reshape(8, 4), batch["labels"].reshape(8, -1)
     subjects = protocol.labelled.dataset.frames["subject"].to_numpy()[rows[:5]]
     assert len(set(rows[:5].ravel())) == 20 and (subjects == subjects[:, :1]).all()
@@ -142,7 +143,7 @@ def test_the_stages_lengths(rig, changes, first, total):
 
 def test_the_papers_schedule():
     trainer = Trainer(override(load_config("marl_disfa"), {"steps": 10_300}))
-    rates = [trainer.orders(step).learning_rate for step in (0, 9_999, 10_019, 10_021, 10_041)]
+    rates = [trainer.inputs(step).learning_rate for step in (0, 9_999, 10_019, 10_021, 10_041)]
     np.testing.assert_allclose(rates, 1e-4 * np.array([1, 1, 1, 0.3, 0.09]), rtol=1e-6)
 
 

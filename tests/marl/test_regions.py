@@ -5,10 +5,10 @@ from scipy.ndimage import map_coordinates
 
 import audd_jax
 from audd_jax.cli.main import main
-from audd_jax.models.architecture import MARL
-from audd_jax.models.au_centres import RULES, au_centres
-from audd_jax.models.numerics import Numerics
-from audd_jax.models.regions import crop_regions
+from audd_jax.methods.marl.centres import RULES, au_centres
+from audd_jax.methods.marl.networks import crop_regions
+from audd_jax.methods.marl.vgg import VGG19
+from audd_jax.ops.numerics import Numerics
 from audd_jax.training.augmentation import crop_and_flip, follow_crop_and_flip
 from data_pipelines.batches import read_landmarks
 from data_pipelines.storage.dataset import open_dataset
@@ -29,12 +29,15 @@ def test_centres_lie_in_order_down_the_face_and_either_side_of_its_middle(rig):
 
 def test_centres_stay_on_their_pixels_and_on_their_side_through_crop_and_flip():
     aus, centres = (12, 24), np.float32([[[5, 9], [13, 8]], [[9, 11], [10, 14]]]) + 0.5
+    landmarks = np.zeros((468, 2), np.float32)
+    landmarks[[61, 291, 0, 17]], landmarks[[133, 362], 0] = centres.reshape(4, 2), (8, 12)
     framed = np.zeros((20, 20, 3), np.uint8)
     for mark, (x, y) in enumerate(centres.reshape(4, 2).astype(int), 1):
         framed[y, x] = mark
     keys = jax.random.split(jax.random.key(0), 30)
     images = jax.vmap(lambda key: crop_and_flip(framed, 16, key=key))(keys)
-    moved = jax.vmap(lambda key: follow_crop_and_flip(centres, aus, 20, 16, key=key))(keys)
+    moved = jax.vmap(lambda key: follow_crop_and_flip(landmarks, 20, 16, key=key))(keys)
+    moved = au_centres(moved, aus)
     found = {
         tuple(image[y, x, 0] for x, y in points.reshape(4, 2).astype(int))
         for image, points in zip(np.asarray(images), np.asarray(moved), strict=True)
@@ -46,7 +49,7 @@ def test_centres_stay_on_their_pixels_and_on_their_side_through_crop_and_flip():
 def test_a_region_is_the_map_interpolated_round_its_centre():
     rng = np.random.default_rng(0)
     maps, centres = np.float32(rng.normal(size=(1, 14, 14, 1))), rng.uniform(0, 224, (1, 3, 2, 2))
-    regions = crop_regions(maps, centres, MARL, Numerics())
+    regions = crop_regions(maps, centres, VGG19, Numerics())
     for region, (x, y) in zip(regions[0], centres.reshape(6, 2) / 16 - 0.5, strict=True):
         grid = np.meshgrid(y + np.arange(6) - 2.5, x + np.arange(6) - 2.5, indexing="ij")
         expected = map_coordinates(maps[0, ..., 0], grid, order=1, mode="grid-constant")
@@ -58,7 +61,7 @@ def test_converted_vgg19_equals_timms(tmp_path):
     from safetensors.torch import save_file
     from timm.models.vgg import VGG, cfgs
 
-    from benchmarks.agreement import randomise
+    from tests.reference.agreement import randomise
 
     torch.manual_seed(0)
     reference = VGG(cfgs["vgg19"], mlp_ratio=0.01).eval()  # its classifier is 500 MB, and unused

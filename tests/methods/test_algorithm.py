@@ -24,7 +24,7 @@ SHAPE = {
 
 def make_case(config_name, **overrides):
     needs.module("timm")
-    from benchmarks.agreement import Case
+    from tests.reference.agreement import Case
 
     return Case(override(load_config(config_name), SHAPE | overrides))
 
@@ -32,7 +32,7 @@ def make_case(config_name, **overrides):
 def reference_gradients(case, channel_site, token_site):
     import torch
 
-    from benchmarks.agreement import as_flax
+    from tests.reference.agreement import as_flax
 
     case.reference.zero_grad()
     loss = case.torch_loss(channel_site, token_site)

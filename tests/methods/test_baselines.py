@@ -1,28 +1,33 @@
 """DANN, MCD and DTA, each against the property that defines it."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
-from audd_jax.methods import build_method
 from audd_jax.methods.dta import adversarial_mask, divergence
-from audd_jax.methods.interface import MODEL, Batch, Faces, State, Weighted
-from audd_jax.models.detector import initialise
-from audd_jax.workdir.trained_model import build_detector
+from audd_jax.methods.phase import MODEL, Batch, Faces, State
+from audd_jax.models.parameters import initialise
+from audd_jax.training.trainer import Trainer
 from tests.tiny import flattened, tiny_config
 
 
-def setting(name):
-    config = tiny_config(method=name, aus="1,2,4", precision="float32", **{"model.image_size": 16})
-    detector = build_detector(config)
-    method = build_method(config, detector).then
+def setting(name, size=16):
+    config = tiny_config(
+        method=name, aus="1,2,4", precision="float32", **{"model.image_size": size}
+    )
+    method = Trainer(config).phases[-1]
+    method = replace(method, weight=1.0) if hasattr(method, "weight") else method
+    detector = method.detector
     params = initialise(detector, key=jax.random.key(0)) | method.init(key=jax.random.key(1))
     rng = np.random.default_rng(0)
     source, target = (
         Faces(
-            np.float32(rng.normal(shift, 1, (6, 16, 16, 3))), jax.random.split(jax.random.key(2), 6)
+            np.float32(rng.normal(shift, 1, (6, size, size, 3))),
+            jax.random.split(jax.random.key(2), 6),
         )
         for shift in (0, 1)
     )
@@ -30,7 +35,7 @@ def setting(name):
 
 
 def plain_descent(rate, log):
-    def descend(state, loss, batch, groups):
+    def apply_gradients(state, loss, batch, groups):
         grads, metrics = jax.grad(loss, has_aux=True)(state.params, batch)
         moved = {
             name: optax.tree.add_scale(state.params[name], -rate, grads[name]) for name in groups
@@ -38,7 +43,7 @@ def plain_descent(rate, log):
         log.append(state.params | moved)
         return state.replace(params=log[-1]), metrics
 
-    return descend
+    return apply_gradients
 
 
 def test_dann_features_climb_the_domain_loss_that_the_adversary_descends():
@@ -58,8 +63,8 @@ def test_dann_features_climb_the_domain_loss_that_the_adversary_descends():
     np.testing.assert_allclose(
         flattened(dann["adversary"]), flattened(unreversed["adversary"]), atol=1e-6
     )
-    assert method.plan(method.ramp.start).weight == 0
-    assert method.plan(method.ramp.end).weight == pytest.approx(method.weight, rel=1e-3)
+    assert method.draw(method.steps.start) == 0
+    assert method.draw(method.steps.stop) == pytest.approx(1, rel=1e-3)
 
 
 def test_mcd_classifiers_widen_the_discrepancy_and_the_generator_narrows_it():
@@ -68,7 +73,7 @@ def test_mcd_classifiers_widen_the_discrepancy_and_the_generator_narrows_it():
     @jax.jit
     def after_each_step():
         log = []
-        method.update(State(0, params, {}), batch, Weighted(True, 20.0), plain_descent(1e-4, log))
+        method.update(State(0, params, {}), batch, 20.0, plain_descent(1e-4, log))
         return log, [method.generator_loss(each, batch, 1)[0] for each in log]
 
     (a, b, c), discrepancy = after_each_step()
@@ -101,7 +106,7 @@ def test_dta_training_makes_target_predictions_survive_their_masks():
 
     @jax.jit
     def step(state):
-        return method.update(state, batch, Weighted(True, 1e5), plain_descent(1e-6, []))
+        return method.update(state, batch, 1e5, plain_descent(1e-6, []))
 
     state, before = step(State(0, params, {}))
     assert state.params.keys() == MODEL.keys()

@@ -12,9 +12,9 @@ def rank(scores, seed=0):
 
 @pytest.mark.parametrize(("features", "count"), [(196, 64), (256, 84), (1024, 337), (2, 0)])
 def test_exactly_a_third_is_dropped_and_the_rest_rescaled(features, count):
-    assert drop_units.drop_count(features, 0.33) == count
+    assert drop_units.DropUnit(0.25, 0.33).count(features) == count
     ranking = rank(np.random.default_rng(0).normal(size=(8, features)))
-    gains = np.asarray(drop_units.channel_gains(ranking, count))
+    gains = np.asarray(drop_units.mask(ranking, count))
     assert ((gains == 0).sum(axis=1) == count).all()
     np.testing.assert_allclose(gains[gains != 0], features / (features - count), rtol=1e-6)
 
@@ -47,8 +47,10 @@ def test_the_lowest_score_is_kept_when_scoring_and_ranking_are_compiled_together
 
     @jax.jit(compiler_options={"xla_backend_optimization_level": 3})
     def scores_and_ranking(params, pooled, keys):
-        scores = drop_units.Discriminator().apply({"params": params}, pooled, 0.25).scores
-        return scores, drop_units.rank_for_dropping(scores, keys=keys)
+        _, ranking = (
+            drop_units.DropUnit(0.25, 0.33).bind({"params": params}).discriminate(pooled, keys)
+        )
+        return params["kernel"].T.repeat(100, axis=0) * pooled, ranking
 
     keys = jax.random.split(jax.random.key(0), 200)
     scores, ranking = scores_and_ranking(params, np.float32(rng.normal(size=(200, 9))), keys)

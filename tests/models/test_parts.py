@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -5,12 +7,15 @@ import numpy as np
 import pytest
 
 from audd_jax.models.architecture import BASE, SMALL
-from audd_jax.models.detector import Detector, parameter_shapes
-from audd_jax.models.gradient_reversal import reverse_gradient
-from audd_jax.models.numerics import Numerics, choose_numerics
-from audd_jax.models.pooling import max_pool
-from audd_jax.models.products import attend, convolve, matmul
-from audd_jax.models.winograd import convolve_3x3
+from audd_jax.models.detector import Detector
+from audd_jax.models.drop_units import reverse_gradient
+from audd_jax.models.parameters import initialise, parameter_shapes
+from audd_jax.models.preprocessing import probabilities
+from audd_jax.ops import attend, convolve, dot, gelu, max_pool
+from audd_jax.ops.cpu.winograd import convolve_3x3
+from audd_jax.ops.numerics import Numerics, choose_numerics
+
+CPU = Numerics(platform="cpu")
 
 
 def normal(*shape):
@@ -52,7 +57,13 @@ def test_winograd_equals_the_direct_convolution(sides):
         layout = ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
-    assert_same(convolve_3x3, direct, normal(2, *sides, 5), normal(3, 3, 5, 6), tolerance=1e-5)
+    assert_same(
+        lambda *given: convolve_3x3(*given, CPU),
+        direct,
+        normal(2, *sides, 5),
+        normal(3, 3, 5, 6),
+        tolerance=1e-5,
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +104,7 @@ def test_bfloat16_convolutions_of_small_integers_are_exact_to_the_second_order(
             x, kernel, (stride, stride), (padding, padding), dimension_numbers=layout
         )
 
-    narrow = Numerics(jnp.bfloat16)
+    narrow = Numerics(jnp.bfloat16, platform="cpu")
     fast = derivatives(lambda x, kernel: convolve(x, kernel, stride, padding, narrow))
     for ours, theirs in zip(fast, derivatives(direct), strict=True):
         np.testing.assert_array_equal(ours, theirs)
@@ -102,13 +113,14 @@ def test_bfloat16_convolutions_of_small_integers_are_exact_to_the_second_order(
 @pytest.mark.parametrize("shape", [(8, 16), (128, 130), (130, 128)])
 def test_each_form_of_a_products_gradient_equals_autodiffs(shape):
     inputs = normal(3, 5, shape[0]), normal(*shape)
-    assert_same(lambda x, w: matmul(x, w, Numerics()), jnp.matmul, *inputs, tolerance=1e-6)
+    assert_same(lambda x, w: dot(x, w, CPU), jnp.matmul, *inputs, tolerance=1e-6)
 
 
 @pytest.mark.parametrize(("before", "padding"), [(0, "SAME"), (1, ((1, 1), (1, 1)))])
-def test_max_pool_equals_flaxs(before, padding):
+@pytest.mark.parametrize("numerics", [CPU, Numerics(platform="gpu")])
+def test_max_pool_equals_flaxs(before, padding, numerics):
     assert_same(
-        lambda x: max_pool(x, before),
+        lambda x: max_pool(x, before, numerics),
         lambda x: nn.max_pool(x, (3, 3), (2, 2), padding),
         normal(2, 8, 6, 3) - 2,  # mostly negative, so padding with zeros would show
         tolerance=1e-7,
@@ -118,10 +130,41 @@ def test_max_pool_equals_flaxs(before, padding):
 def test_bfloat16_products_and_attention_follow_float32():
     numerics = choose_numerics("bfloat16")
     left, right = normal(2, 5, 32), normal(32, 8)
-    assert_same(lambda x, w: matmul(x, w, numerics), jnp.matmul, left, right, tolerance=2e-2)
+    assert_same(lambda x, w: dot(x, w, numerics), jnp.matmul, left, right, tolerance=2e-2)
     assert_same(
         lambda *qkv: attend(*(x.astype(numerics.results) for x in qkv), numerics),
         jax.nn.dot_product_attention,
         *(normal(2, 7, 2, 16), *normal(2, 2, 10, 2, 16)),
         tolerance=2e-2,
     )
+
+
+def test_the_cpus_gelu_equals_jaxs():
+    assert_same(lambda x: gelu(x, CPU), lambda x: gelu(x, Numerics()), normal(99), tolerance=1e-6)
+
+
+@pytest.mark.parametrize(("platform", "ours"), [("cpu", True), ("gpu", False)])
+def test_only_a_cpu_takes_our_own_kernels_the_head_included(platform, ours):
+    detector = Detector(SMALL, (1, 2), Numerics(platform=platform))
+    inputs = {"params": parameter_shapes(detector)}, normal(1, 64, 64, 3)
+    assert ("custom_vjp" in str(jax.make_jaxpr(detector.apply)(*inputs))) == ours
+
+
+@pytest.mark.parametrize("operands", [jnp.float32, jnp.bfloat16])
+def test_inference_can_be_differentiated_forwards(operands):
+    sizes = replace(SMALL, stage_depths=(1, 1, 1), width=8, image_size=16)
+    detector = Detector(sizes, (1,), Numerics(operands, platform="cpu"))
+    params, crops, change = initialise(detector, key=jax.random.key(0)), *normal(2, 1, 18, 18, 3)
+
+    def total(crops):
+        return probabilities(detector, params, 128 + 50 * crops).sum()
+
+    forwards = jax.jit(lambda: jax.jvp(total, (crops,), (change,))[1])()
+    backwards = np.vdot(jax.jit(jax.grad(total))(crops), change)
+    assert forwards == pytest.approx(backwards, rel=0.1 if operands == jnp.bfloat16 else 1e-3)
+
+
+def test_a_modules_own_initialiser_is_used_and_given_tensors_are_kept():
+    layer = nn.Dense(2, kernel_init=nn.initializers.constant(7))
+    params = initialise(layer, (1, 3), key=jax.random.key(0), given={"bias": np.ones(2)})
+    assert (params["kernel"] == 7).all() and (params["bias"] == 1).all()

@@ -4,11 +4,10 @@ import numpy as np
 import optax
 import pytest
 
-from audd_jax.methods.audd_plus import settings
 from audd_jax.methods.losses import AuLoss, balancing_weights
-from audd_jax.models.levelling import level
-from audd_jax.settings.loading import load_config, override
-from audd_jax.training.augmentation import degrade
+from audd_jax.models.architecture import standardise
+from audd_jax.settings.loading import expand_preset, load_config, override
+from audd_jax.training.augmentation import blur_and_noise
 from audd_jax.training.muon import scale_by_muon
 from tests import needs
 
@@ -28,20 +27,24 @@ def test_muon_is_optaxs_for_hidden_kernels_and_adam_for_the_rest(shape):
         np.testing.assert_allclose(adams, 1, atol=1e-4)  # its first step is the gradient's sign
 
 
-def test_levelling_ignores_exposure_colour_and_background_and_mirrors():
+def test_standardising_ignores_exposure_colour_and_background_and_mirrors():
     pixels = np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))
     changed = pixels * np.array([0.5, 0.7, 0.6]) + np.array([30, 0, 60])
     changed[:, :, :8] = 255
-    np.testing.assert_allclose(level(changed)[:, :, 8:], level(pixels)[:, :, 8:], atol=0.05)
-    np.testing.assert_allclose(level(pixels[:, :, ::-1]), level(pixels)[:, :, ::-1], atol=1e-5)
-    assert not level(np.zeros((1, 32, 32, 3))).any()
+    np.testing.assert_allclose(
+        standardise(changed)[:, :, 8:], standardise(pixels)[:, :, 8:], atol=0.05
+    )
+    np.testing.assert_allclose(
+        standardise(pixels[:, :, ::-1]), standardise(pixels)[:, :, ::-1], atol=1e-5
+    )
+    assert not standardise(np.zeros((1, 32, 32, 3))).any()
 
 
 def test_degrading_keeps_brightness_and_place_and_leaves_a_quarter_of_the_images_alone():
     image = np.zeros((64, 64, 3), np.uint8)
     image[:, 32:] = 200
     keys = jax.random.split(jax.random.key(0), 200)
-    change = np.asarray(jax.jit(jax.vmap(lambda key: degrade(image, key=key)))(keys)) - image
+    change = np.asarray(jax.jit(jax.vmap(lambda key: blur_and_noise(image, key=key)))(keys)) - image
     assert np.abs(change.mean(axis=(1, 2, 3))).max() < 0.3
     assert 3 < change[:, :, :24].std(axis=(1, 2, 3)).max() < 4.3
     assert 30 < change[:, :, 31].mean(axis=(1, 2)).max() < 100
@@ -62,8 +65,7 @@ def test_the_balanced_loss_is_pytorchs():
 
 def test_the_recipe_leaves_alone_what_the_user_set():
     def resolved(name, **given):
-        config = override(load_config(name), given)
-        return override(config, settings(config))
+        return expand_preset(override(load_config(name), given | {"method": "audd_plus"}))
 
     usual = resolved("small")
     assert (usual.model.levelled, usual.loss.balance, usual.estimate_thresholds) == (
@@ -72,7 +74,7 @@ def test_the_recipe_leaves_alone_what_the_user_set():
         True,
     )
     assert (usual.optimiser.name, usual.optimiser.learning_rate) == ("muon", 3e-3)
-    assert settings(usual) == {}
+    assert (usual.method, usual.preset) == ("source", "audd_plus")
     own = resolved(
         "small", **{"model.levelled": False, "loss.balance": 0, "audd_plus.muon_gain": 0}
     )

@@ -48,7 +48,7 @@ def test_resuming_with_other_target_labels_changes_nothing(plus_run, manifests, 
 
 
 def assert_used_everywhere(workdir, origin):
-    result, thresholds = evaluate(workdir), restore_model(workdir).thresholds
+    result, thresholds = evaluate(workdir), restore_model(workdir).thresholds.values
     assert (result["thresholds_are"], tuple(result["thresholds"].values())) == (origin, thresholds)
     frames = pd.read_csv(workdir / "eval" / "right-test.csv")
     for au, threshold in result["thresholds"].items():
@@ -60,7 +60,7 @@ def assert_used_everywhere(workdir, origin):
 
 
 def test_estimated_thresholds_reach_eval_predict_and_export(copy):
-    assert set(restore_model(copy).thresholds) != {0.5}
+    assert set(restore_model(copy).thresholds.values) != {0.5}
     assert_used_everywhere(copy, "estimated")
 
 

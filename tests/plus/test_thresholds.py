@@ -6,9 +6,8 @@ import pytest
 from scipy.special import expit, logit
 from sklearn.metrics import f1_score
 
-from audd_jax.analysis.target_health import health_of
-from audd_jax.evaluation.calibrate import best_threshold
-from audd_jax.evaluation.mixture import fit_mixture
+from audd_jax.evaluation.health import health_of
+from audd_jax.thresholds import best_threshold, fit_mixture
 
 
 def domain(rate, shift=0.0, separation=8.0, frames=2000, seed=0):

@@ -34,7 +34,7 @@ def test_converted_small_equals_the_reference_on_the_real_weights(tmp_path):
 
 def sibling(folder, **sizes):
     transformers = needs.module("transformers")
-    from benchmarks.agreement import randomise
+    from tests.reference.agreement import randomise
 
     sizes |= {"hidden_size": 128, "num_attention_heads": 2, "num_hidden_layers": 6}
     reference = transformers.Dinov2Model(transformers.Dinov2Config(image_size=98, **sizes))

@@ -5,6 +5,7 @@ import safetensors.numpy
 
 import audd_jax
 from audd_jax.cli.main import main
+from audd_jax.models.hybrid import NO_HOOKS
 from audd_jax.weights.files import CONVERTED_FILE, read_weights
 from data_pipelines.errors import UserError
 from tests import needs
@@ -25,7 +26,7 @@ def test_converted_base_equals_timm_without_its_class_token(tmp_path):
     timm, torch = needs.module("timm"), needs.module("torch")
     from safetensors.torch import save_file
 
-    from benchmarks.agreement import randomise
+    from tests.reference.agreement import randomise
 
     torch.manual_seed(0)
     reference = timm.create_model("vit_base_r50_s16_224.orig_in21k", num_classes=7).eval()
@@ -66,7 +67,7 @@ def test_resnet18_stages_equal_timms_on_the_real_weights(resnet18_file):
     ("change", "complaint"),
     [
         (lambda t: t.pop("layer2.0.bn1.bias"), "lacks stages_1/unit_0/layer_0/norm/bias"),
-        (lambda t: t.update({"se.weight": np.ones(2)}), "se.weight has no place"),
+        (lambda t: t.update({"se.weight": np.ones(2)}), "se/scale has no place"),
         (lambda t: t.update({"bn1.bias": np.ones(2)}), r"is \(2,\), not \(64,\)"),
     ],
 )
@@ -95,3 +96,37 @@ def test_convert_keeps_what_is_in_its_way(tmp_path, capsys):
     assert main(["convert", RESNET18, "--out", str(tmp_path)]) == 1
     assert "not empty" in capsys.readouterr().err
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_resnet50_stages_equal_timms_on_the_real_weights():
+    timm, torch = needs.module("timm"), needs.module("torch")
+    overlay = {"file": needs.download("timm/resnet50.a1_in1k")}
+    reference = timm.create_model(
+        "resnet50", pretrained=True, pretrained_cfg_overlay=overlay
+    ).eval()
+    module, params = audd_jax.pretrained("resnet50.a1_in1k")
+    pixels = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3))
+    mean, std = (np.array(reference.pretrained_cfg[key]) for key in ("mean", "std"))
+    images = torch.tensor((pixels / 255 - mean) / std).float().permute(0, 3, 1, 2)
+    with torch.no_grad():
+        (expected,) = reference.forward_intermediates(images, [3], intermediates_only=True)
+    trunk = jax.jit(lambda params, images: module.bind({"params": params}).trunk(images, NO_HOOKS))
+    ours = trunk(params, module.architecture.normalise(pixels))
+    assert relative_error(ours, expected.permute(0, 2, 3, 1).numpy()) < 1e-4
+
+
+@pytest.mark.slow
+def test_converted_vit_equals_hugging_faces_on_the_real_weights(tmp_path):
+    transformers, torch = needs.module("transformers"), needs.module("torch")
+    needs.download(name := "google/vit-base-patch16-224")
+    reference = transformers.ViTForImageClassification.from_pretrained(name).vit.eval()
+    usual = transformers.AutoImageProcessor.from_pretrained(name)
+    pixels = np.random.default_rng(0).integers(256, size=(1, 28, 28, 3)).repeat(8, 1).repeat(8, 2)
+    images = torch.tensor((pixels / 255 - usual.image_mean) / usual.image_std).float()
+    with torch.no_grad():
+        expected = reference(images.permute(0, 3, 1, 2)).last_hidden_state.numpy()
+    assert main(["convert", name, "--out", str(tmp_path / "out")]) == 0
+    module, params = audd_jax.pretrained(tmp_path / "out")
+    ours = jax.jit(module.apply)({"params": params}, module.architecture.normalise(pixels))
+    assert relative_error(ours, expected) < 1e-4

@@ -8,10 +8,9 @@ from matplotlib.patches import Ellipse
 
 from audd_jax.analysis.figures.style import panels
 from audd_jax.analysis.findings import PICTURE_SIZE, Drops, Evidence
-from audd_jax.analysis.mistakes import Mistakes
-from audd_jax.analysis.samples import model_view
-from audd_jax.evaluation.splits import Frames
+from audd_jax.analysis.samples import Mistakes, model_view
 from audd_jax.models.architecture import SITES
+from audd_jax.protocol import Frames
 from data_pipelines.aus import au_name
 
 _EXAMPLES = 2

@@ -1,0 +1,56 @@
+"""What is kept of a face once its frame has been let go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from data_pipelines.batches import shrink
+from data_pipelines.faces.alignment import (
+    LEFT_EYE_CORNERS,
+    RIGHT_EYE_CORNERS,
+    align,
+    resize_given_crop,
+)
+from data_pipelines.faces.geometry import NO_LANDMARKS
+
+PROFILE_DEGREES = 45
+TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
+
+
+class Detection(NamedTuple):
+    box: np.ndarray  # left, top, width, height in the upright frame
+    confidence: float
+    yaw: float  # degrees, positive towards the picture's left
+    crop: np.ndarray  # aligned, at the size that the model takes
+    landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
+
+    @property
+    def profile(self) -> bool:
+        return abs(self.yaw) > PROFILE_DEGREES
+
+    @property
+    def tiny(self) -> bool:
+        return bool(self.box[2:].min() < TINY_PIXELS)
+
+
+class Observation(NamedTuple):
+    number: int
+    seconds: float
+    faces: dict[int, Detection]  # by face_id
+
+
+def aligned_detection(
+    image: np.ndarray, mesh: np.ndarray, confidence: float, side: int
+) -> Detection:
+    low, high = mesh[:, :2].min(0), mesh[:, :2].max(0)
+    eye_line = mesh[RIGHT_EYE_CORNERS].mean(0) - mesh[LEFT_EYE_CORNERS].mean(0)
+    yaw = -np.degrees(np.arctan2(eye_line[2], np.hypot(*eye_line[:2])))
+    crop, landmarks = align(image, mesh)
+    box = np.concatenate([low, high - low])
+    return Detection(box, confidence, float(yaw), shrink(crop, side), landmarks)
+
+
+def given_crop(image: np.ndarray, side: int) -> Detection:
+    """The whole picture is the face, so nothing is known of its pose."""
+    box = np.array([0, 0, *image.shape[1::-1]], float)
+    return Detection(box, 1.0, np.nan, shrink(resize_given_crop(image), side))

@@ -1,0 +1,123 @@
+"""Find every face of every frame while searching only some of the frames.
+
+A video is cut into stretches. The first frame of each is searched, and its faces are followed by
+their meshes through the rest. Stretches need nothing from each other, so they run on all cores.
+`join` then follows faces across each seam, in both directions: a person who enters is found by
+the next search, and gets rows back to the frame in which they came in.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from audd_jax.inference.detections import Detection, aligned_detection
+from audd_jax.inference.inputs import Frame
+from data_pipelines.faces.alignment import mesh_distance
+from data_pipelines.faces.detection import search_sides
+from data_pipelines.faces.finder import FaceFinder
+
+STRETCH_SECONDS = 0.5
+STRETCH_FRAMES = 24
+STRETCH_PIXELS = 50_000_000  # bounds memory: six 4K frames
+# The mesh can hold on to something that is no longer a face; the detector has to agree this often.
+UNCONFIRMED_SECONDS = 2.0
+SETTLED = 0.04  # of the face's size: a fit that moved less needs no second one
+MOST_FITS = 3
+# A mesh this near another face slides onto it, so there only the detector is believed.
+CROWDED = 0.7  # of the face's size
+
+
+class Tracked(NamedTuple):
+    mesh: np.ndarray
+    detection: Detection
+    detected_at: float  # seconds
+
+
+class Scene(NamedTuple):
+    frame: Frame
+    faces: list[Tracked]
+
+
+def stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    """The last frame is a stretch of its own, so that whoever came in at the end is found."""
+    stretch: list[Frame] = []
+    for frame in frames:
+        if stretch and (
+            abs(frame.seconds - stretch[0].seconds) >= STRETCH_SECONDS - 1e-3
+            or len(stretch) == STRETCH_FRAMES
+            or (len(stretch) + 1) * frame.image[..., 0].size > STRETCH_PIXELS
+        ):
+            yield stretch
+            stretch = []
+        stretch.append(frame)
+    yield from filter(None, [stretch[:-1], stretch[-1:]])
+
+
+class Tracker:
+    """Not thread-safe: make one for each thread."""
+
+    def __init__(self, crop_side: int) -> None:
+        self._finder = FaceFinder()
+        self._crop_side = crop_side
+
+    def through(self, stretch: Iterable[Frame]) -> list[Scene]:
+        scenes: list[Scene] = []
+        for frame in stretch:
+            earlier = scenes[-1].faces if scenes else []
+            carried = [fit for face in earlier if (fit := self._carry(face, frame))]
+            faces = _with_room([], carried)
+            if not scenes or len(faces) < len(earlier):
+                faces = _with_room(self._search(frame, search_sides(frame.image)), carried)
+            elif not earlier:
+                # Costs no more than following one face, and no frame is called empty unseen.
+                faces = self._search(frame, search_sides(frame.image)[:1])
+            scenes.append(Scene(frame, faces))
+        return scenes
+
+    def join(self, earlier: list[Scene], later: list[Scene]) -> None:
+        """Follow each face into the frames on either side that lack it."""
+        self._spread(earlier[-1:] + later)
+        self._spread((earlier + later)[::-1])
+
+    def _spread(self, scenes: list[Scene]) -> None:
+        for source, (frame, faces) in pairwise(scenes):
+            for face in source.faces:
+                recent = abs(frame.seconds - face.detected_at) <= UNCONFIRMED_SECONDS
+                if recent and _has_room(face, faces) and (fit := self._carry(face, frame)):
+                    faces[:] = _with_room(faces, [fit])
+
+    def _search(self, frame: Frame, sides: list[int]) -> list[Tracked]:
+        found: list[Tracked] = []
+        for box, mesh in self._finder.all_faces(frame.image, sides):
+            # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
+            if all(mesh_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
+                detection = aligned_detection(frame.image, mesh, box.confidence, self._crop_side)
+                found.append(Tracked(mesh, detection, frame.seconds))
+        return found
+
+    def _carry(self, face: Tracked, frame: Frame) -> Tracked | None:
+        """A neighbouring frame's face in this one, if it is there."""
+        mesh = face.mesh
+        for _ in range(MOST_FITS):
+            if (fitted := self._finder.fitter.from_mesh(frame.image, mesh)) is None:
+                return None
+            moved, mesh = mesh_distance(mesh, fitted), fitted
+            if moved < SETTLED:
+                detection = aligned_detection(
+                    frame.image, mesh, face.detection.confidence, self._crop_side
+                )
+                return Tracked(mesh, detection, face.detected_at)
+        return None
+
+
+def _with_room(faces: list[Tracked], candidates: list[Tracked]) -> list[Tracked]:
+    for candidate in candidates:
+        if _has_room(candidate, faces):
+            faces = [*faces, candidate]
+    return faces
+
+
+def _has_room(face: Tracked, others: list[Tracked]) -> bool:
+    return all(mesh_distance(face.mesh, other.mesh) > CROWDED for other in others)

@@ -1,0 +1,1 @@
+"""MARL (Cao et al., 2022): meta-learning across subjects, then relations between AUs."""

@@ -1,0 +1,1 @@
+"""One file for each backbone, which `audd_jax.tables` names."""

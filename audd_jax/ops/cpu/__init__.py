@@ -1,0 +1,1 @@
+"""Kernels for XLA:CPU, each tested against the plain operation."""

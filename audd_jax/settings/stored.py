@@ -1,0 +1,42 @@
+"""A config as a workdir or an export stored it, with the meaning that it had then."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from audd_jax.settings.defaults import defaults
+from audd_jax.settings.loading import definitions_file, flatten, from_flat, load_config
+from audd_jax.tables import BACKBONES, METHODS, NETWORKS
+from data_pipelines.errors import UserError
+
+# Every shared key added since the first release, with the value in force before it existed.
+ADDED: dict[str, Any] = {
+    "degrade": False,
+    "estimate_thresholds": False,
+    "model.network": "hybrid",
+    "model.levelled": False,
+    "loss.weighted": False,
+    "loss.dice": 0.0,
+    "loss.balance": 0.0,
+    "preset": "",
+    "definitions": "",
+}
+# The stored run holds every value that the name stood for.
+RENAMED_METHODS = {"audd_plus": "source"}
+
+
+def stored_config(stored: Mapping[str, Any], *, skip_unknown: bool = False) -> ConfigDict:
+    values = ADDED | {key: value for key, value in stored.items() if value is not None}
+    values["method"] = RENAMED_METHODS.get(values["method"], values["method"])
+    for path in definitions_file(values["definitions"]):
+        load_config(path)
+    for key, table in (("model.trunk", BACKBONES), ("model.network", NETWORKS)):
+        if values[key] not in table:
+            raise UserError(
+                f"This model's {key}, {values[key]}, is not built in. Set AUDD_DEFINITIONS to the "
+                "config file that defines it, or upgrade audd-jax."
+            )
+    if skip_unknown or values["method"] not in METHODS:  # using a model needs no method
+        values = {key: values[key] for key in values.keys() & flatten(defaults()).keys()}
+    return from_flat(values)

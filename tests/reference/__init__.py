@@ -1,0 +1,1 @@
+"""PyTorch references and random workloads, for the tests and the benchmarks."""

@@ -1,0 +1,144 @@
+"""Which command goes on with a stored run, with which values, and what is noted."""
+
+import errno
+import json
+import shutil
+import tarfile
+
+import pytest
+
+from audd_jax.settings import defaults, loading
+from audd_jax.settings.loading import expand_preset, flatten, load_config, override, relevant
+from audd_jax.settings.stored import ADDED, stored_config
+from audd_jax.studies.grid import load_study
+from audd_jax.studies.runner import distinct_runs
+from audd_jax.training.run import plan_run, train
+from audd_jax.workdir import checkpoints
+from audd_jax.workdir.record import read_record
+from data_pipelines.errors import UserError
+from tests.processes import ROOT
+from tests.tiny import TINY, cut_back, tiny_config
+
+
+def own_file(tmp_path, *lines):
+    body = "\n    ".join(['config = shipped_config("small")', *lines, "return config"])
+    text = f"from audd_jax.settings.loading import shipped_config\ndef get_config():\n    {body}"
+    (tmp_path / "mine.py").write_text(text)
+    return tmp_path / "mine.py"
+
+
+@pytest.mark.parametrize("name", ["small", "dinov2", "demo"])
+def test_epochs_set_the_length_whatever_steps_the_config_has(name, data_dir):
+    values = {"data_dir": data_dir, "source": "left", "target": "right", "epochs": 4}
+    assert plan_run(override(load_config(name), values)).record.config.steps == 4 * 72 / 16
+    assert plan_run(override(load_config(name), values | {"steps": 7})).record.config.steps == 7
+
+
+def test_a_users_file_may_set_epochs_and_refuse_a_part_of_a_preset(tmp_path):
+    lines = "config.epochs = 4", "config.method = 'audd_plus'", "config.degrade = False"
+    config = expand_preset(load_config(own_file(tmp_path, *lines)))
+    assert (config.steps, config.degrade, config.model.levelled) == (None, False, True)
+
+
+def test_keys_that_the_method_never_reads_block_no_resume(tiny_run, data_dir):
+    unread = {"dann.weight": 9, "marl.tasks": 2, "audd_plus.muon_gain": 1, "epochs": 3}
+    assert plan_run(tiny_config(data_dir=data_dir, **unread), tiny_run).record.config.steps == 10
+
+
+def test_keys_that_the_method_never_reads_make_no_second_run(tmp_path):
+    grid = '[[grid]]\nconfig = "small"\nmethod = ["source", "dann"]\ndann.weight = [0.1, 0.2]'
+    (tmp_path / "grid.toml").write_text(grid)
+    runs = distinct_runs(load_study(str(tmp_path / "grid.toml"), {}))
+    assert [run.config.method for run in runs] == ["source", "dann", "dann"]
+
+
+def test_a_preset_gives_way_to_a_grids_value(tmp_path):
+    grid = '[[grid]]\nconfig = "small"\nmethod = "audd_plus"\ndegrade = [false, true]'
+    (tmp_path / "grid.toml").write_text(grid)
+    runs = distinct_runs(load_study(str(tmp_path / "grid.toml"), {}))
+    assert [relevant(run.config)["degrade"] for run in runs] == [False, True]
+
+
+def test_a_changed_default_leaves_a_run_its_own_value(
+    tiny_run, data_dir, tmp_path, monkeypatch, capsys
+):
+    shipped = shutil.copytree(loading.SHIPPED, tmp_path / "configs")
+    text = (shipped / "small.py").read_text()
+    (shipped / "small.py").write_text(text.replace('"adamw"', '"muon"').replace("5e-4", "3e-3"))
+    monkeypatch.setattr(loading, "SHIPPED", shipped)
+    assert tiny_config().optimiser.name == "muon"
+    resumed = plan_run(tiny_config(data_dir=data_dir), tiny_run).record.config
+    assert relevant(resumed) == relevant(read_record(tiny_run).config)
+    assert "optimiser.name was 'adamw' and is now 'muon'" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"optimiser\.name was"):  # now the user asks for it
+        plan_run(tiny_config(data_dir=data_dir, **{"optimiser.name": "muon"}), tiny_run)
+
+
+def test_a_flag_that_is_left_out_or_another_method_is_refused(tiny_run, data_dir):
+    flags = TINY | {"data_dir": data_dir, "source": "left", "target": "right"}
+    del flags["batch_size"]
+    with pytest.raises(UserError, match="batch_size was 8 and is now 16"):
+        plan_run(override(load_config("small"), flags), tiny_run)
+    with pytest.raises(UserError, match="method was 'audd' and is now 'source'"):
+        plan_run(tiny_config(data_dir=data_dir, method="audd_plus"), tiny_run)
+
+
+def test_a_stored_audd_plus_run_is_source_with_its_values_whatever_the_recipe_becomes(
+    tmp_path, monkeypatch
+):
+    with tarfile.open(ROOT / "tests/released/ae18007.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    stored = read_record(tmp_path / "plus").config
+    assert (stored.method, stored.optimiser.name, stored.degrade) == ("source", "muon", True)
+    monkeypatch.setitem(defaults.PRESETS, "audd_plus", lambda config: {"method": "audd"})
+    words = json.loads((tmp_path / "commands.json").read_text())["plus"]["words"][1:]
+    flags = dict(word.removeprefix("--config.").split("=") for word in words)
+    config = override(load_config("small"), flags | {"data_dir": tmp_path / "data"})
+    assert relevant(plan_run(config, tmp_path / "plus").record.config) == relevant(stored)
+
+
+def test_every_key_since_the_first_release_has_its_earlier_value(monkeypatch):
+    with tarfile.open(ROOT / "tests/released/0.1.0.tar.xz") as archive:
+        (name,) = (name for name in archive.getnames() if name.endswith("run/config.json"))
+        first = json.load(archive.extractfile(name))
+    assert relevant(defaults.defaults()).keys() <= first.keys() | ADDED.keys()
+    later = loading.with_values(defaults.defaults(), {"degrade": True})
+    monkeypatch.setattr(loading, "defaults", lambda: later)
+    assert flatten(stored_config(first))["degrade"] is False
+
+
+def test_other_code_is_noted_and_recorded_but_not_refused(tiny_run, data_dir, tmp_path, capsys):
+    (code,) = read_record(tiny_run).code
+    assert code["version"] and len(code["digest"]) == 12
+    plan_run(tiny_config(data_dir=data_dir), tiny_run)
+    assert "Note" not in capsys.readouterr().err
+    workdir = cut_back(tiny_run, tmp_path, 8)
+    (workdir / "run.json").write_text(
+        (workdir / "run.json").read_text().replace(code["digest"], "abc")
+    )
+    record = plan_run(tiny_config(data_dir=data_dir), workdir).record
+    assert "trained by other code" in capsys.readouterr().err
+    assert [each["digest"] for each in record.code] == ["abc", code["digest"]]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [OSError(errno.EIO, "Input/output error"), ValueError("Error reading [os_error_code='116']")],
+)
+def test_a_passing_fault_of_the_disk_is_no_damage(tiny_run, data_dir, tmp_path, monkeypatch, fault):
+    workdir, faults, load = (
+        cut_back(tiny_run, tmp_path, 10),
+        [fault],
+        checkpoints.ocp.load_checkpointables,
+    )
+
+    def failing_once(*given):
+        if faults:
+            raise faults.pop()
+        return load(*given)
+
+    monkeypatch.setattr(checkpoints.ocp, "load_checkpointables", failing_once)
+    with pytest.raises(UserError, match="no sign of damage"):
+        train(tiny_config(data_dir=data_dir), workdir)
+    train(tiny_config(data_dir=data_dir), workdir)
+    assert checkpoints.saved_steps(workdir) == [10, 8] and not any(workdir.glob("damaged-*"))
