@@ -32,7 +32,7 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
     except ModuleNotFoundError as error:
         raise UserError('--onnx needs an extra: in the checkout, pip install ".[onnx]"') from error
 
-    detector = model.detector.clone(numerics=Numerics())
+    detector = model.detector.clone(numerics=Numerics(platform="onnx"))
     params = jax.device_get(model.params)
 
     def flat(params: Params, *face: jax.Array) -> jax.Array:

@@ -56,6 +56,8 @@ def attend(query: Heads, key: Heads, value: Heads, numerics: Numerics) -> Heads:
 
 def max_pool(x: Maps, before: int, numerics: Numerics) -> Maps:
     """Pools 3x3 at stride 2. `before` pads the top and left: 1 as in PyTorch, 0 for SAME."""
+    if numerics.platform == "onnx":  # jax2onnx misconverts a pool over channels-last maps
+        return pooling.maxima(x, before)[0]
     if not numerics.on_cpu:
         return nn.max_pool(x, (3, 3), (2, 2), [(before, 1 - before)] * 2)
     return pooling.max_pool(x, before) if numerics.for_gradients else pooling.maxima(x, before)[0]

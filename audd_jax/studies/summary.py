@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from ml_collections import ConfigDict
 
 from audd_jax.studies.grid import Run, Study
 from audd_jax.studies.runner import result_file
 from audd_jax.tables import METHODS
-from data_pipelines.aus import au_name
 
 PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
 OURS, PAPER = "ours", "paper"
@@ -52,7 +52,7 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
         scored = [results[r.name] for runs in rows.values() for r in runs if r.name in results]
         parts = ", ".join(sorted({result["stored_split"] for result in scored}))
         if scored[0]["split"] == "test":
-            lines = _with_paper_figures(lines, source, target)
+            lines = _with_paper_figures(lines, paired[0].config)
         pair = " -> ".join(filter(None, (source, target)))
         tables.append(Table(f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}", lines))
     return tables
@@ -94,15 +94,18 @@ def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
     return Line(label, OURS, seeds.mean(), spread, len(seeds), "; ".join(notes))
 
 
-def _with_paper_figures(lines: list[Line], source: str, target: str) -> list[Line]:
+def _with_paper_figures(lines: list[Line], config: ConfigDict) -> list[Line]:
     """Puts each under our row of its method, then the other systems. Only for the same AUs."""
     printed = pd.read_csv(PAPER_FIGURES, comment="#").fillna({"target": ""}).set_index("method")
-    printed = printed[(printed["source"] == source) & (printed["target"] == target)]
-    listed = {au_name(int(au)) for aus in printed["aus"].dropna() for au in aus.split()}
+    same_aus = printed["aus"].isna() | (printed["aus"] == " ".join(map(str, config.aus)))
+    printed = printed[
+        (printed["source"] == config.source) & (printed["target"] == config.target) & same_aus
+    ]
+    only_means = printed["aus"].notna().any()
     printed = printed.drop(columns=["source", "target", "aus"]).dropna(axis=1, how="all")
-    if any(set(line.f1.index) != listed.union(printed.columns) for line in lines):
+    if not only_means and any(set(line.f1.index) != set(printed.columns) for line in lines):
         return lines
     theirs = {name: Line(f"{name} (paper)", PAPER, f1) for name, f1 in printed.iterrows()}
     beside = [each for line in lines for each in (line, theirs.get(line.label)) if each]
-    others = [line for name, line in theirs.items() if name not in METHODS or not target]
+    others = [line for name, line in theirs.items() if name not in METHODS or only_means]
     return beside + [line for line in others if all(line is not each for each in beside)]

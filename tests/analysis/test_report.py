@@ -146,6 +146,7 @@ def test_a_method_without_token_units_says_so(page):
     assert len(drawings(section(page, "discrepancy"))) == 2  # needs no target labels
 
 
+@pytest.mark.slow
 def test_no_faces_with_figure_files_over_an_earlier_report(
     side_by_side, tiny_run, tmp_path, monkeypatch
 ):

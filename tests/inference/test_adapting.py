@@ -25,6 +25,7 @@ from tests.tiny import tiny_config, tiny_flags
 TUTORIAL = Path(__file__).parents[2] / "docs" / "adapting.md"
 
 
+@pytest.mark.slow
 def test_the_tutorial_on_a_single_video(tmp_path, monkeypatch, face_models):
     monkeypatch.chdir(tmp_path)
     rows = ["path,subject,split,AU1,AU2,AU4,AU6,AU12"]

@@ -14,7 +14,7 @@ import pytest
 from audd_jax.cli.main import main
 from audd_jax.inference.export import model_card
 from audd_jax.settings.loading import override
-from audd_jax.workdir.exported import open_model
+from audd_jax.workdir.exported import open_model, summary
 from data_pipelines.errors import UserError
 from tests import needs
 from tests.data.numbered_frames import face
@@ -99,6 +99,7 @@ def test_a_damaged_export_is_refused(file, old, new, message, model_folder, tmp_
         open_model(copy)
 
 
+@pytest.mark.slow
 def test_onnxruntime_gives_the_same_probabilities(model_folder, predictor, tmp_path):
     onnxruntime = needs.module("onnxruntime")
     # In a process of its own, since jax2onnx patches JAX.

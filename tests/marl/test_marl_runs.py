@@ -43,6 +43,7 @@ def test_it_resumes_in_either_stage_and_between_them(marl_run, rig, tmp_path, st
     np.testing.assert_array_equal(parameters(workdir), parameters(marl_run))
 
 
+@pytest.mark.slow
 def test_five_tasks_on_two_devices_equal_five_on_four(marl_run, rig, tmp_path):
     first_stage = TINY_MARL | {"data_dir": rig, "model.network": "regions", "steps": 2}
     processes.train(tmp_path, first_stage, config="marl_small", devices=2).succeeds()
@@ -65,6 +66,7 @@ def test_tasks_and_meta_tests_never_read_a_test_subject(rig, tmp_path, monkeypat
     assert {frozenset(split) for split in splits} == {frozenset({"train"}), frozenset({"val"})}
 
 
+@pytest.mark.slow
 def test_eval_predict_export_and_onnx_give_the_same_probabilities(marl_run, rig, tmp_path):
     onnxruntime = needs.module("onnxruntime")
     evaluate(marl_run)
@@ -88,6 +90,7 @@ def test_eval_predict_export_and_onnx_give_the_same_probabilities(marl_run, rig,
         predictor.apply(predictor.params, crops)
 
 
+@pytest.mark.slow
 def test_the_report_has_the_t_sne_by_subject(marl_run, tmp_path):
     assert (
         main(["report", str(marl_run), f"--out={tmp_path}/r.html", f"--figures={tmp_path}/f"]) == 0

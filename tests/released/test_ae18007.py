@@ -58,6 +58,7 @@ def test_the_export_equals_its_run(released):
 
 
 @pytest.mark.parametrize("run", RUNS)
+@pytest.mark.slow
 def test_the_same_command_resumes_to_the_same_weights(released, run, monkeypatch):
     monkeypatch.setattr("audd_jax.workdir.saver.KEPT", 10)
     (released / run / "calibration.json").unlink(missing_ok=True)  # it is for the stored step

@@ -31,6 +31,7 @@ def pretend_finished(study, out, aus, f1_of):
         result_file(study, run, out).write_text(json.dumps(result))
 
 
+@pytest.mark.slow
 def test_slices_finished_runs_and_changed_settings(data_dir, manifests, tmp_path, capsys):
     study = study_file(
         tmp_path,
@@ -147,6 +148,7 @@ def test_marls_studies_name_their_rows_and_show_the_papers_means(tmp_path):
     assert means == [[("marl", 20), ("marl (paper)", theirs)] for theirs in (63.4, 60.1)]
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_compiled_program_behind(data_dir, tmp_path):
     grid = '[[grid]]\nconfig = "small"\nsource = "left"\nmethod = "source"'
     least = {"model.network": "plain", "model.stage_depths": 1, "model.image_size": 16, "steps": 1}

@@ -50,10 +50,11 @@ def test_a_method_trains_with_its_own_key_and_is_scored_without_its_file(train, 
 @pytest.mark.parametrize("term", ["1e-4 * target.var(axis=0).sum()", "(target**2).sum()"])
 def test_a_loss_that_is_no_mean_over_images_is_refused_in_parts(train, capsys, term):
     changed, count = re.subn(r"entropy = .*", f"entropy = {term}", METHOD)
-    assert count == 1 and train(changed) == 1
+    assert count == 1 and train(changed, "--config.source_only_share=0") == 1
     assert "not a mean over images" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_backbone_is_found_again_only_by_whoever_ran_its_file(train, tmp_path, monkeypatch):
     assert train(BACKBONE, "--config.method=source") == 0
     assert main(["export", str(tmp_path / "run"), f"--out={tmp_path / 'model'}"]) == 0

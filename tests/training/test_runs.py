@@ -44,6 +44,7 @@ def test_resumed_equals_uninterrupted_even_if_the_data_moved(tiny_run, data_dir,
     assert losses(workdir) == losses(tiny_run)
 
 
+@pytest.mark.slow
 def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
     assert jax.device_count() == 4
     workdir = cut_back(tiny_run, tmp_path, 8)
@@ -60,6 +61,7 @@ def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
     np.testing.assert_allclose(losses(workdir), losses(tiny_run), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_target_labels_never_reach_training(tiny_run, data_dir, manifests, tmp_path):
     def spoil(table):
         aus = table.filter(like="AU").columns

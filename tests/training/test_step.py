@@ -56,6 +56,7 @@ def test_each_ablation_has_its_own_adversaries(method, expected):
 
 
 @pytest.mark.parametrize("method", ["audd", "dann", "mcd", "dta"])
+@pytest.mark.slow
 def test_the_gpu_step_can_be_differentiated_through_cudnn_attention(method, monkeypatch):
     """Tracing needs no GPU. It shows that the step can be built, not that it runs."""
     on_gpu = Numerics(jax.numpy.bfloat16, jax.numpy.bfloat16, "gpu")

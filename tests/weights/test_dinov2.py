@@ -25,6 +25,7 @@ def assert_same_tokens(weights, reference):
     np.testing.assert_allclose(ours, expected, atol=1e-4 * float(expected.abs().max()))
 
 
+@pytest.mark.slow
 def test_converted_small_equals_the_reference_on_the_real_weights(tmp_path):
     transformers = needs.module("transformers")
     needs.download(SMALL)

@@ -22,6 +22,7 @@ def resnet18_file():
     return needs.download(f"timm/{RESNET18}")
 
 
+@pytest.mark.slow
 def test_converted_base_equals_timm_without_its_class_token(tmp_path):
     timm, torch = needs.module("timm"), needs.module("torch")
     from safetensors.torch import save_file

@@ -56,8 +56,8 @@ def discrepancies(gaps: np.ndarray, run: int) -> Figure:
 def probes(accuracies: Mapping[str, list[float]], order: Sequence[str]) -> Figure:
     figure, ((axes,),) = panels(1, 1, 7, 2.9 + _LEGEND_ROW * len(accuracies))
     for name, values in accuracies.items():
-        places = range(2 * SITES)[-len(values) :]  # DINOv2 has only the transformer's
-        axes.plot(places, values, marker="o", clip_on=False, **line_style(order.index(name)))
+        sites = range(2 * SITES)[-len(values) :]  # a backbone may have no stages
+        axes.plot(sites, values, marker="o", clip_on=False, **line_style(order.index(name)))
     kinds = ["residual"] * SITES + ["transformer"] * SITES
     axes.set_xticks(range(len(kinds)), [f"block {n}\n{kind}" for n, kind in enumerate(kinds, 1)])
     axes.axhline(50, color=_GREY, lw=0.8, ls="--")
