@@ -47,3 +47,19 @@ NETWORKS = Table(
 MEANS_OVER_IMAGES = frozenset(
     {"source", "adversarial", "cd_unit", "td_unit", "audd", "dann", "mcd", "dta", "target", "marl"}
 )
+# The files of `configs/` that ship. What any other file there assigns is its user's choice.
+CONFIGS = {
+    *(
+        "base",
+        "demo",
+        "small",
+        "resnet50",
+        "dinov2",
+        "vit",
+        "marl_bp4d",
+        "marl_disfa",
+        "marl_small",
+    ),
+    *("bp4d_to_disfa", "disfa_to_bp4d", "bp4d_plus_to_disfa", "disfa_to_bp4d_plus"),
+    *("bp4d_to_gft", "gft_to_bp4d", "bp4d_plus_to_gft", "gft_to_bp4d_plus"),
+}

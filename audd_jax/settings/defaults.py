@@ -18,13 +18,22 @@ class Config(ConfigDict):
         object.__setattr__(self, "_assigned", set())
 
     def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, value)
-        vars(self).get("_assigned", set()).add(key)
+        if key in self and isinstance(self[key], Config):
+            self[key].update(value)
+        elif value is not None or key not in self or key == "steps":  # None leaves a key alone
+            super().__setitem__(key, value)
+            vars(self).get("_assigned", set()).add(key)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        object.__setattr__(self, "_assigned", set(state["_assigned"]))
 
     def update(self, values: Any = (), **more: Any) -> None:
-        """Assigns only what differs, since an architecture is given whole."""
-        changes = dict(values, **more).items()
-        super().update({key: value for key, value in changes if self.get(key) != value})
+        """An architecture is given whole, so of one only what differs counts as assigned."""
+        changes, whole = dict(values, **more), "trunk" in self
+        super().update(
+            {key: new for key, new in changes.items() if not whole or self.get(key) != new}
+        )
 
 
 def defaults() -> ConfigDict:

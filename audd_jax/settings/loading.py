@@ -17,22 +17,16 @@ from audd_jax.models.architecture import Architecture
 from audd_jax.models.detector import Detector
 from audd_jax.ops.numerics import choose_numerics
 from audd_jax.settings.defaults import PRESETS, assigned, defaults
-from audd_jax.tables import BACKBONES, METHODS, NETWORKS
+from audd_jax.tables import BACKBONES, CONFIGS, METHODS, NETWORKS
 from data_pipelines.atomic import write_text
 from data_pipelines.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_FILLED_IN = {"definitions", "preset"}  # by the program
 # Keys that change a result by rounding at most.
-_HOW_IT_RUNS = {
-    "data_dir",
-    "definitions",
-    "preset",
-    "micro_batches",
-    "log_every",
-    "validation_frames",
-}
+_HOW_IT_RUNS = _FILLED_IN | {"data_dir", "micro_batches", "log_every", "validation_frames"}
 
 
 def shipped_config(name: str) -> ConfigDict:
@@ -55,7 +49,8 @@ def load_config(name_or_path: str | Path) -> ConfigDict:
         config = runpy.run_path(str(path))["get_config"]()
         if not isinstance(config, ConfigDict):
             raise TypeError("it must return the config")
-        chosen = set() if path.resolve().parent == SHIPPED.resolve() else assigned(config)
+        is_shipped = path.stem in CONFIGS and path.resolve().parent == SHIPPED.resolve()
+        chosen = set() if is_shipped else assigned(config) - _FILLED_IN
         values = {key: value for key, value in flatten(config).items() if key in chosen}
         config = override(from_flat(flatten(config)), values)  # so that "AU01" reads as in a flag
     except Exception as error:
@@ -109,11 +104,12 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     """Returns a copy with the user's values for these dotted keys, read as each key's type."""
     usual, parsed = flatten(defaults()) | {"steps": 1}, {}
     for key, value in values.items():
-        if key not in usual:
-            close = difflib.get_close_matches(key, usual, n=1)
+        if key not in usual or key in _FILLED_IN:
+            close = difflib.get_close_matches(key, usual.keys() - _FILLED_IN, n=1)
             hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists them."
             raise UserError(f"There is no config key {key}. {hint}")
-        parsed[key] = None if value is None else _parse(key, str(value), type(usual[key]))
+        kind = float if usual[key] is None else type(usual[key])
+        parsed[key] = None if value is None else _parse(key, str(value), kind)
     chosen = assigned(config) | parsed.keys()
     if "epochs" in parsed and "steps" not in parsed:  # or steps from before would hide them
         parsed["steps"], chosen = None, chosen - {"steps"}

@@ -1,6 +1,8 @@
 """A config as a workdir or an export stored it, with the meaning that it had then."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -22,6 +24,8 @@ ADDED: dict[str, Any] = {
     "preset": "",
     "definitions": "",
 }
+# Format 1 left these unset, so a study named a run for any value that its grid gave them.
+ONCE_UNSET = {"degrade", "estimate_thresholds", "model.levelled", "loss.balance"}
 # The stored run holds every value that the name stood for.
 RENAMED_METHODS = {"audd_plus": "source"}
 
@@ -40,3 +44,13 @@ def stored_config(stored: Mapping[str, Any], *, skip_unknown: bool = False) -> C
     if skip_unknown or values["method"] not in METHODS:  # using a model needs no method
         values = {key: values[key] for key in values.keys() & flatten(defaults()).keys()}
     return from_flat(values)
+
+
+def chosen_in_format_1(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the method, and each value that no shipped config of the time could have given."""
+    usual = json.loads(Path(__file__).with_name("format_1_defaults.json").read_bytes())
+    return {
+        key: value
+        for key, value in stored.items()
+        if key == "method" or value not in usual.get(key, [])
+    }

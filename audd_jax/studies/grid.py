@@ -13,7 +13,7 @@ from urllib.parse import quote
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from audd_jax.settings.defaults import PRESETS
+from audd_jax.settings.defaults import PRESETS, assigned
 from audd_jax.settings.loading import (
     find_file,
     flatten,
@@ -22,6 +22,7 @@ from audd_jax.settings.loading import (
     relevant,
     run_name,
 )
+from audd_jax.settings.stored import ONCE_UNSET
 from data_pipelines.errors import UserError
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -35,6 +36,7 @@ class Run:
     config: ConfigDict
     origin: str  # the name of its config file
     settings: dict[str, Any]  # what its grid sets besides the axes
+    earlier_name: str  # of its workdir in format 1, which named keys that are never read too
     label: str = ""  # for its row, if the grid gives a `name`
 
 
@@ -92,7 +94,7 @@ def _expand(document: dict[str, Any], overrides: Mapping[str, str], folder: Path
                 point |= _source_and_target(point.pop("pair"))
             origin, label = str(point.pop("config")), str(point.pop("name", ""))
             point = {key: point[key] for key in point if not _overridden(key, label, overrides)}
-            yield _run(Path(origin).stem, base(origin), point, label)
+            yield _run(Path(origin).stem, base(origin), point, label, overrides)
 
 
 def _axes(grid: dict[str, Any], overrides: Mapping[str, str]) -> dict[str, list[Any]]:
@@ -123,18 +125,32 @@ def _source_and_target(pair: object) -> dict[str, str]:
     return {"source": source.strip(), "target": target.strip()}
 
 
-def _run(origin: str, base: ConfigDict, point: dict[str, Any], label: str) -> Run:
-    config = override(base, point)
+def _run(
+    origin: str, base: ConfigDict, point: dict[str, Any], label: str, overrides: Mapping[str, str]
+) -> Run:
+    # The grid's epochs replace its config's steps, but not those of the command.
+    config = override(base, ({"steps": overrides["steps"]} if "steps" in overrides else {}) | point)
     values, usual = flatten(config), flatten(base)
-    # A preset's own keys act through the values that it stands for.
-    own = {key for key in point if config.method in PRESETS and key.split(".")[0] == config.method}
-    settings = {
-        key: values[key] for key in point if key in {*relevant(config), *own, "data_dir"} - _AXES
-    }
-    preset = PRESETS[config.method](base) if config.method in PRESETS else {}
-    changes = [
-        quote(f"{key}={value}".replace(" ", ""), safe="=,")
-        for key, value in sorted(settings.items())
-        if value != usual[key] or (key in preset and value == relevant(config)[key] != preset[key])
-    ]
-    return Run("-".join([run_name(origin, config), *changes]), config, origin, settings, label)
+    given = {key: values[key] for key in point if key not in _AXES}
+
+    def name(keys: set[str]) -> str:
+        words = (f"{key}={given[key]}".replace(" ", "") for key in sorted(keys))
+        return "-".join([run_name(origin, config), *(quote(word, safe="=,") for word in words)])
+
+    changed = {key for key in given if given[key] != usual[key]}
+    # Even at its usual value, a key changes a run if it displaces the steps or a preset's value.
+    displaced = {"epochs"} if base.steps and not config.steps else set()
+    if config.method in PRESETS:
+        preset = PRESETS[config.method](base)
+        displaced |= {
+            key for key in preset if given.get(key) == relevant(config)[key] != preset[key]
+        }
+    own = {key for key in given if config.method in PRESETS and key.split(".")[0] == config.method}
+    read = {*relevant(config), *own, "data_dir"}
+    settings = {key: value for key, value in given.items() if key in read}
+    earlier = name(
+        changed | (displaced & given.keys()) | (given.keys() & ONCE_UNSET - assigned(base))
+    )
+    return Run(
+        name((changed | displaced) & settings.keys()), config, origin, settings, earlier, label
+    )

@@ -22,7 +22,9 @@ from data_pipelines.storage.dataset import open_dataset
 
 
 def workdir_of(run: Run, out: Path) -> Path:
-    return out / "runs" / run.name
+    folder, earlier = out / "runs" / run.name, out / "runs" / run.earlier_name
+    is_older = earlier.exists() and not folder.exists()
+    return earlier if is_older else folder
 
 
 def result_file(study: Study, run: Run, out: Path) -> Path:
@@ -31,7 +33,8 @@ def result_file(study: Study, run: Run, out: Path) -> Path:
 
 
 def distinct_runs(study: Study) -> list[Run]:
-    return list({run.name: run for run in study.runs}.values())
+    first = {run.name: run for run in reversed(study.runs)}
+    return [first[name] for name in dict.fromkeys(run.name for run in study.runs)]
 
 
 def missing_datasets(runs: list[Run]) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from audd_jax.studies.grid import Run, Study
-from audd_jax.studies.runner import result_file
+from audd_jax.studies.runner import distinct_runs, result_file
 from audd_jax.tables import METHODS
 
 PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
@@ -40,7 +40,7 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
         pairs[run.config.source, run.config.target].append(run)
     results = {
         run.name: json.loads(path.read_bytes())
-        for run in study.runs
+        for run in distinct_runs(study)
         if run.name not in skipped and (path := result_file(study, run, out)).exists()
     }
     tables = []

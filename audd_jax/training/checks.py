@@ -24,6 +24,7 @@ from audd_jax.tables import BACKBONES, MEANS_OVER_IMAGES, METHODS, NETWORKS
 from audd_jax.training.optimiser import OPTIMISERS
 from audd_jax.training.step import mean_over_parts
 from audd_jax.training.trainer import Trainer
+from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import AS_GIVEN, MESH_POINTS
 
@@ -49,7 +50,10 @@ def check_config(config: ConfigDict) -> None:
             _refuse(key, values[key], f"one of {', '.join(map(str, allowed))}")
     method = METHODS[config.method]
     limits = _BELOW | {f"{method.section}.{key}": 1 for key in method.shares}
+    users = {METHODS[name].section for name in METHODS if not METHODS.is_shipped(name)} - {""}
     for key, value in values.items():
+        if key.rpartition(".")[0] in users and key not in limits:
+            continue
         lowest, limit = (
             int(type(value) is int and key not in _MAY_BE_ZERO),
             limits.get(key, math.inf),
@@ -104,6 +108,7 @@ def is_mean_over_images(phase: Phase, state: State) -> bool:
     images = list(rng.standard_normal((2, count, size, size, 3), np.float32))
     landmarks: Any = size * rng.random((count, MESH_POINTS, 2), np.float32)
     keys = jax.random.split(jax.random.key(0), (2, count))
+    labels: Any = np.repeat([1, 1, 0, UNKNOWN], count // 4)[:, None].repeat(len(detector.aus), 1)
     pairs: list[Any] = []
 
     def compare(
@@ -121,7 +126,7 @@ def is_mean_over_images(phase: Phase, state: State) -> bool:
 
     def gradients(state: State) -> Any:
         source = Faces(images[0], keys[0], landmarks if detector.reads_landmarks else None)
-        batch = Batch(source, jax.numpy.ones((count, len(detector.aus)), int), None)
+        batch = Batch(source, labels, None)
         replace(phase, detector=detector).update(state, batch, phase.draw(phase.steps[-1]), compare)
         return pairs
 

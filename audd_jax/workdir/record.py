@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from audd_jax.settings.loading import flatten
-from audd_jax.settings.stored import stored_config
+from audd_jax.settings.stored import chosen_in_format_1, stored_config
 from data_pipelines.atomic import atomic_path, write_text
 from data_pipelines.errors import UserError, first_line
 
@@ -50,7 +50,7 @@ def read_record(workdir: Path) -> Record:
         raise UserError(
             f"{workdir / CONFIG_FILE} was edited, or is from a later release: {cause}"
         ) from error
-    chosen = run.get("chosen", {"method": values["method"]})
+    chosen = run.get("chosen") or chosen_in_format_1(values)
     return Record(config, run["alignment"], run["data"], chosen, run.get("code", []))
 
 

@@ -8,7 +8,7 @@ from audd_jax.methods.losses import AuLoss, balancing_weights
 from audd_jax.models.architecture import standardise
 from audd_jax.settings.loading import expand_preset, load_config, override
 from audd_jax.training.augmentation import blur_and_noise
-from audd_jax.training.muon import scale_by_muon
+from audd_jax.training.optimiser import scale_by_muon
 from tests import needs
 
 

@@ -47,7 +47,10 @@ def test_a_method_trains_with_its_own_key_and_is_scored_without_its_file(train, 
     assert main(["eval", f"--workdir={tmp_path / 'run'}"]) == 0
 
 
-@pytest.mark.parametrize("term", ["1e-4 * target.var(axis=0).sum()", "(target**2).sum()"])
+@pytest.mark.parametrize(
+    "term",
+    ["1e-4 * target.var(axis=0).sum()", "(target**2).sum()", "au_loss / (batch.labels.mean() + 2)"],
+)
 def test_a_loss_that_is_no_mean_over_images_is_refused_in_parts(train, capsys, term):
     changed, count = re.subn(r"entropy = .*", f"entropy = {term}", METHOD)
     assert count == 1 and train(changed, "--config.source_only_share=0") == 1

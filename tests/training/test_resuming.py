@@ -1,5 +1,6 @@
 """Which command goes on with a stored run, with which values, and what is noted."""
 
+import copy
 import errno
 import json
 import shutil
@@ -11,7 +12,7 @@ from audd_jax.settings import defaults, loading
 from audd_jax.settings.loading import expand_preset, flatten, load_config, override, relevant
 from audd_jax.settings.stored import ADDED, stored_config
 from audd_jax.studies.grid import load_study
-from audd_jax.studies.runner import distinct_runs
+from audd_jax.studies.runner import distinct_runs, workdir_of
 from audd_jax.training.run import plan_run, train
 from audd_jax.workdir import checkpoints
 from audd_jax.workdir.record import read_record
@@ -66,6 +67,8 @@ def test_a_changed_default_leaves_a_run_its_own_value(
     text = (shipped / "small.py").read_text()
     (shipped / "small.py").write_text(text.replace('"adamw"', '"muon"').replace("5e-4", "3e-3"))
     monkeypatch.setattr(loading, "SHIPPED", shipped)
+    (shipped / "mine.py").write_text(text.replace("config.steps = 1000", "config.epochs = 5"))
+    assert "epochs" in defaults.assigned(load_config(shipped / "mine.py"))
     assert tiny_config().optimiser.name == "muon"
     resumed = plan_run(tiny_config(data_dir=data_dir), tiny_run).record.config
     assert relevant(resumed) == relevant(read_record(tiny_run).config)
@@ -142,3 +145,47 @@ def test_a_passing_fault_of_the_disk_is_no_damage(tiny_run, data_dir, tmp_path, 
         train(tiny_config(data_dir=data_dir), workdir)
     train(tiny_config(data_dir=data_dir), workdir)
     assert checkpoints.saved_steps(workdir) == [10, 8] and not any(workdir.glob("damaged-*"))
+
+
+def study_of(tmp_path, lines, **overrides):
+    (tmp_path / "grid.toml").write_text(f'[[grid]]\nconfig = "small"\n{lines}')
+    return distinct_runs(load_study(str(tmp_path / "grid.toml"), overrides))
+
+
+def test_a_grids_epochs_name_the_run_and_give_way_to_the_commands_steps(tmp_path):
+    (run,) = study_of(tmp_path, "epochs = 50")
+    assert run.name.endswith("epochs=50") and run.config.steps is None
+    assert [run.config.steps for run in study_of(tmp_path, "epochs = [10, 20]", steps="2")] == [2]
+
+
+def test_a_study_finds_its_runs_under_the_names_of_format_1(tmp_path):
+    (run,) = study_of(tmp_path, "degrade = false\nmicro_batches = 2")
+    assert workdir_of(run, tmp_path).name == "small-audd-fold1-seed0"
+    (then := tmp_path / "runs/small-audd-fold1-seed0-degrade=False-micro_batches=2").mkdir(
+        parents=True
+    )
+    assert workdir_of(run, tmp_path) == then
+
+
+def test_copies_and_whole_sections_keep_track_of_what_was_assigned():
+    config = copy.deepcopy(load_config("small"))
+    config.model, config.degrade = dict(config.model.to_dict(), width=64), None
+    config.loss.update(balance=0.0)
+    assert defaults.assigned(copy.deepcopy(config)) == {"model.width", "loss.balance"}
+    assert {path.stem for path in loading.SHIPPED.glob("*.py")} == loading.CONFIGS
+
+
+@pytest.mark.parametrize(
+    ("run", "change", "complaint"),
+    [("audd", {"steps": None}, "steps was 16"), ("plus", {"audd_plus.muon_gain": 0}, "name was")],
+)
+def test_a_run_of_format_1_still_refuses_another_command(tmp_path, run, change, complaint):
+    with tarfile.open(ROOT / "tests/released/ae18007.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    words = json.loads((tmp_path / "commands.json").read_text())[run]["words"][1:]
+    flags = dict(word.removeprefix("--config.").split("=") for word in words) | change
+    flags = {key: value for key, value in flags.items() if value is not None}
+    with pytest.raises(UserError, match=complaint):
+        plan_run(
+            override(load_config("small"), flags | {"data_dir": tmp_path / "data"}), tmp_path / run
+        )
