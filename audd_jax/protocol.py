@@ -81,6 +81,8 @@ def in_splits(
 
     Within one three-part dataset, `val` is a few subjects of its part, and the rest are `train`.
     """
+    if "all" in splits:
+        return np.ones(len(table), bool)
     stored = table["split"].isin([stored_name(dataset, split, config.fold) for split in splits])
     if config.target or dataset.name != config.source or not has_parts(dataset):
         return stored.to_numpy()
@@ -187,7 +189,8 @@ def scored_frames(
         if not len(select(dataset, config, split).with_any_label(config.aus)):
             stored = ", ".join(sorted(set(dataset.frames["split"])))
             raise UserError(
-                f"{dataset.name} has no labelled {split} frames. Choose a --split among {stored}."
+                f"{dataset.name} has no labelled {split} frames. "
+                f"Choose a --split among {stored}, or all."
             )
     return select(dataset, config, *splits).with_any_label(config.aus), "+".join(splits)
 

@@ -50,6 +50,8 @@ MEANS_OVER_IMAGES = frozenset(
 # The files of `configs/` that ship. What any other file there assigns is its user's choice.
 CONFIGS = {
     *(
+        "builtin",
+        "visibility",
         "base",
         "demo",
         "small",

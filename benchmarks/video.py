@@ -28,10 +28,10 @@ from audd_jax.ops.numerics import Numerics
 from audd_jax.startup import tune_process
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel
-from data_pipelines.batches import shrink
 from data_pipelines.faces.alignment import align
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.media.videos import frame_times, read_video
+from data_pipelines.storage.crops import decode_crop, encode_crop
 
 LENGTHS = (1_000, 10_000)
 
@@ -39,7 +39,7 @@ LENGTHS = (1_000, 10_000)
 def plain_loop(model: TrainedModel) -> Callable[[Path], pd.DataFrame]:
     """Each frame is treated as a photo. OpenCV and XLA keep their own threads."""
     # On one face at a time, XLA's own convolutions are faster than those that suit a batch.
-    detector = model.detector.clone(numerics=Numerics(platform="portable"))
+    detector = model.detector.clone(numerics=Numerics())
     predictor = Predictor(replace(model, detector=detector))
     finder, score = FaceFinder(), jax.jit(predictor.apply)
 
@@ -48,7 +48,7 @@ def plain_loop(model: TrainedModel) -> Callable[[Path], pd.DataFrame]:
         for frame in read_video(video):
             image = frame.rgb()
             for face in finder.all_faces(image):
-                crop = shrink(align(image, face.mesh)[0], predictor.crop_side)
+                crop = decode_crop(encode_crop(align(image, face.mesh)[0]), predictor.crop_side)
                 scores.append(score(predictor.params, crop[None]))  # runs while the loop goes on
                 places.append((frame.number, *face.mesh[:, :2].min(0)))
         table = pd.DataFrame(places, columns=["frame", "face_x", "face_y"])

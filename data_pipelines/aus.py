@@ -1,6 +1,8 @@
 """How Action Units and their labels are written."""
 
 UNKNOWN = -1  # a label is 1 (present), 0 (absent) or this
+# FACS's codes for what cannot be seen.
+BROWS_HIDDEN, EYES_HIDDEN, MOUTH_HIDDEN, FACE_HIDDEN = 70, 71, 72, 73
 # What the Facial Action Coding System calls them.
 _NAMES = {
     1: "Inner brow raiser",
@@ -30,6 +32,10 @@ _NAMES = {
     28: "Lip suck",
     43: "Eyes closed",
     45: "Blink",
+    BROWS_HIDDEN: "Brows not visible",
+    EYES_HIDDEN: "Eyes not visible",
+    MOUTH_HIDDEN: "Lower face not visible",
+    FACE_HIDDEN: "Entire face not visible",
 }
 
 

@@ -2,21 +2,20 @@
 
 from typing import Any, TypeVar
 
-import cv2
 import grain
 import numpy as np
 
 from data_pipelines.cores import usable_cores
 from data_pipelines.faces.geometry import CROP_SIZE
+from data_pipelines.storage.crops import decode_crop
 from data_pipelines.storage.dataset import PreparedDataset
 
 Pixels = TypeVar("Pixels", bound=Any)  # a NumPy or a JAX array
-_REDUCED_READS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
 
 
-def framed_size(image_size: int) -> int:
-    """The side of a crop whose centre is `image_size`, as 256 is to 224."""
-    return image_size + 2 * round(image_size / 14)
+def framed_size(image_size: int, span: int = 224) -> int:
+    """Returns the side of a shrunk crop in which the central `span` pixels are `image_size`."""
+    return image_size + 2 * round(image_size * (CROP_SIZE - span) / (2 * span))
 
 
 def centre(framed: Pixels, size: int) -> Pixels:
@@ -25,24 +24,8 @@ def centre(framed: Pixels, size: int) -> Pixels:
     return framed[:, margin : margin + size, margin : margin + size]
 
 
-def shrink(crop: np.ndarray, side: int) -> np.ndarray:
-    if len(crop) == side:
-        return crop
-    return cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
-
-
 def read_pixels(dataset: PreparedDataset, rows: np.ndarray, side: int) -> np.ndarray:
-    """uint8 RGB, [rows, side, side, 3]."""
-    # JPEG decodes at a half or a quarter of its size for less than the full price.
-    reduction = max((factor for factor in _REDUCED_READS if side * factor <= CROP_SIZE), default=1)
-    pixels = np.empty((len(rows), side, side, 3), np.uint8)
-    for slot, row in zip(pixels, rows.tolist(), strict=True):
-        decoded = cv2.imdecode(
-            np.frombuffer(dataset.jpeg(row), np.uint8), _REDUCED_READS[reduction]
-        )
-        assert decoded is not None  # the record's checksum held
-        cv2.cvtColor(shrink(decoded, side), cv2.COLOR_BGR2RGB, dst=slot)
-    return pixels
+    return np.stack([decode_crop(dataset.jpeg(row), side) for row in rows.tolist()])
 
 
 def read_landmarks(dataset: PreparedDataset, rows: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ DATASETS = {
     "bp4d_plus": Importer("BP4D+, zipped or unpacked", ("frame_offset",)),
     "disfa": Importer("DISFA's videos and intensity labels", ("camera", "min_intensity")),
     "gft": Importer("GFT's videos and occurrence labels", ("frame_offset",)),
+    "wild": Importer("FairFace's photographs, with the AU labels that ship here", ()),
+    "covers": Importer("covered and turned faces, made from the folder of a prepared wild", ()),
 }
 
 

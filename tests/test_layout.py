@@ -10,7 +10,17 @@ from tests.processes import ROOT
 
 # Each may import those before it.
 ORDER = [
-    *("tables", "devices", "hosts", "startup", "protocol", "thresholds", "ops", "models"),
+    *(
+        "builtin",
+        "tables",
+        "devices",
+        "hosts",
+        "startup",
+        "protocol",
+        "thresholds",
+        "ops",
+        "models",
+    ),
     *("methods", "settings", "weights", "workdir", "evaluation", "training", "inference"),
     *("analysis", "studies", "cli"),
 ]

@@ -90,6 +90,10 @@ def spread_over_face(
     grids: Float[np.ndarray, "*maps cells cells"], architecture: Architecture, side: int
 ) -> Float[np.ndarray, "*maps side side"]:
     """Spreads bilinearly: each cell's value fades to zero one stride from its centre."""
-    distances = (np.arange(side)[:, None] + 0.5) / side - cell_centres(architecture)
+    # The face is drawn as the usual span shows it, of which a model may see less.
+    positions = (
+        ((np.arange(side)[:, None] + 0.5) / side - 0.5) * Architecture.span / architecture.span
+    )
+    distances = positions + 0.5 - cell_centres(architecture)
     shares = np.maximum(1 - np.abs(distances) * architecture.cells, 0)
     return shares @ grids @ shares.T

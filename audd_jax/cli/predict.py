@@ -9,7 +9,7 @@ from data_pipelines.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="WORKDIR", help="a run, an exported folder, or a Hugging Face owner/name"
+        "model", metavar="MODEL", help="builtin, a run, an export, or a Hugging Face owner/name"
     )
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="photos, videos and folders")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv")

@@ -13,21 +13,23 @@ from audd_jax.evaluation.evaluate import (
 from audd_jax.evaluation.predictions import Predictions, predict
 from audd_jax.evaluation.resampling import difference_interval, difference_p_value, f1_and_mean
 from audd_jax.protocol import Frames
-from audd_jax.workdir.record import read_record
-from audd_jax.workdir.trained_model import restore_model
+from audd_jax.workdir.exported import open_model
+from audd_jax.workdir.record import is_workdir
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 
 
 def compare(
-    workdir: Path,
-    against: Path,
+    model_name: str | Path,
+    against_name: str | Path,
     dataset_name: str | None = None,
     split: str | None = None,
     data_dir: Path | None = None,
 ) -> Result:
     """Compares on the frames that `evaluate(workdir)` scores, and stores the result there."""
-    record, other = read_record(workdir), read_record(against)
+    models = {Path(name): open_model(name) for name in (model_name, against_name)}
+    workdir, against = Path(model_name), Path(against_name)
+    record, other = models[workdir].record, models[against].record
     frames, split = held_out_frames(workdir, record, dataset_name, split, data_dir)
     name, data_dir = frames.dataset.name, frames.dataset.folder.parent
     try:
@@ -40,12 +42,12 @@ def compare(
             "Compare runs with the same fold and AUs."
         )
     first, second = (
-        predict(restore_model(run), frames, split, reuse_from=run) for run in (workdir, against)
+        predict(models[run], frames, split, reuse_from=run) for run in (workdir, against)
     )
     result = {"workdir": str(workdir), "against": str(against)} | paired(first, second)
     # The fingerprint keeps apart runs whose folders have one name, such as seed0.
     stem = f"{name}-{split}-{against.resolve().name}-{second.fingerprint[:8]}"
-    if hosts.is_first():
+    if hosts.is_first() and is_workdir(workdir):
         write_result(workdir / "comparisons" / f"{stem}.json", result)
     return result
 

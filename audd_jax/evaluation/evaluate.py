@@ -11,11 +11,21 @@ from audd_jax.evaluation import metrics
 from audd_jax.evaluation.health import collapse_by
 from audd_jax.evaluation.predictions import Predictions, predict, result_files
 from audd_jax.evaluation.resampling import f1_interval
-from audd_jax.protocol import Frames, in_splits, refuse_leak, scored_frames, stored_name
+from audd_jax.protocol import (
+    Frames,
+    default_test,
+    in_splits,
+    refuse_leak,
+    scored_frames,
+    stored_name,
+)
 from audd_jax.thresholds import CALIBRATION, ESTIMATED, read_calibration
-from audd_jax.workdir.record import Record, read_record, read_seen
-from audd_jax.workdir.trained_model import TrainedModel, restore_model
+from audd_jax.workdir.exported import open_model
+from audd_jax.workdir.record import Record, is_workdir, read_seen
+from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.atomic import write_text
+from data_pipelines.errors import UserError
+from data_pipelines.registry import DEFAULT_DATA_DIR
 from data_pipelines.spreadsheet import write_csv
 
 FORMAT_VERSION = 1
@@ -23,18 +33,26 @@ Result = dict[str, Any]
 
 
 def evaluate(
-    workdir: Path,
+    name: str | Path,
     dataset_name: str | None = None,
     split: str | None = None,
     data_dir: Path | None = None,
+    out: Path | None = None,
 ) -> Result:
-    """Scores by default the target's test split, or the source's if the target has no labels."""
-    frames, split = held_out_frames(workdir, read_record(workdir), dataset_name, split, data_dir)
-    model = restore_model(workdir)
+    """Scores by default the target's test split, or the source's if the target has no labels.
+
+    The results are stored in `out` if that is given, and otherwise only in a workdir.
+    """
+    model, workdir = open_model(name), Path(name)
+    frames, split = held_out_frames(workdir, model.record, dataset_name, split, data_dir)
+    results, per_frame = result_files(workdir, frames, split)
+    if out:
+        results, per_frame = out / results.name, out / per_frame.name
+        if results.exists() or per_frame.exists():
+            raise UserError(f"{out} has results for these frames already. Choose another --out.")
     predictions = predict(model, frames, split)
     result = summarise(workdir, model, predictions)
-    if hosts.is_first():
-        results, per_frame = result_files(workdir, frames, split)
+    if hosts.is_first() and (out or is_workdir(workdir)):
         write_csv(predictions.table(), per_frame)
         write_result(results, result)
     return result
@@ -60,7 +78,10 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
         "thresholds_are": model.thresholds.origin,
         "estimated_on": config.target if model.thresholds.origin == ESTIMATED else None,
         "calibrated_on": (used := model.record.data.get(CALIBRATION))
-        and {"dataset": used["dataset"], "subjects": len(used["subjects"])},
+        and {
+            "dataset": used["dataset"],
+            "subjects": used.get("subject_count", len(used["subjects"])),
+        },
         "frames": len(frames),
         "subjects": len(subjects),
         "unscored_frames": int(left_out.sum()),
@@ -89,12 +110,30 @@ def held_out_frames(
 ) -> tuple[Frames, str]:
     """Returns the labelled frames to score and their split, refusing any that the model saw."""
     splits = [split] if split else []
+    if not is_workdir(workdir):
+        return _frames_for_an_export(record, name, splits, data_dir or DEFAULT_DATA_DIR)
     frames, split = scored_frames(record.config, record.alignment, name, splits, data_dir)
     refuse_leak(frames, record.data, read_seen(workdir))
     if calibration := read_calibration(workdir):
         seen = np.array(calibration.seen, frames.column("digest").dtype)
         refuse_leak(frames, {CALIBRATION: calibration.data}, seen, CALIBRATION)
     hosts.require_same(workdir.resolve(), frames.summary())
+    return frames, split
+
+
+def _frames_for_an_export(
+    record: Record, name: str | None, splits: list[str], data_dir: Path
+) -> tuple[Frames, str]:
+    """An export knows its datasets by name alone, so of those only the test split is safe."""
+    if not name:
+        raise UserError("Say what to score with --dataset=NAME: this model is no workdir.")
+    frames, split = scored_frames(record.config, record.alignment, name, splits, data_dir)
+    is_own = name in [used["dataset"] for used in record.data.values()]
+    if is_own and not np.isin(frames.rows, default_test(frames.dataset, record.config).rows).all():
+        raise UserError(
+            f"This model was made with {name}, so the result on {split} would be inflated. Leave "
+            "out --split to score its test subjects."
+        )
     return frames, split
 
 

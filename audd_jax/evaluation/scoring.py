@@ -14,7 +14,7 @@ from audd_jax.devices import AXIS, divide, own_share
 from audd_jax.models.detector import Detector
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.protocol import Frames
-from data_pipelines.batches import framed_size, prefetch, read_landmarks, read_pixels
+from data_pipelines.batches import prefetch, read_landmarks, read_pixels
 
 Faces = tuple[Any, Any]  # crops shrunk to `framed_size`, and landmarks if the model reads them
 Measure = Callable[..., Any]  # from the detector, its parameters, crops and landmarks
@@ -24,7 +24,7 @@ _FEWEST, _MOST = 8, 256
 
 
 def read_faces(detector: Detector, frames: Frames) -> Faces:
-    side, dataset, rows = framed_size(detector.architecture.image_size), frames.dataset, frames.rows
+    side, dataset, rows = detector.architecture.framed_size, frames.dataset, frames.rows
     landmarks = read_landmarks(dataset, rows) if detector.reads_landmarks else None
     return read_pixels(dataset, rows, side), landmarks
 
@@ -35,10 +35,12 @@ class Scorer:
     Every batch has one shape, so one program serves and no face's result depends on the others.
     """
 
-    def __init__(self, detector: Detector, params: Any, measure: Measure = probabilities) -> None:
+    def __init__(
+        self, detector: Detector, params: Any, measure: Measure = probabilities, batch_size: int = 0
+    ) -> None:
         pixels = _CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS
         each = np.clip(pixels // max(detector.architecture.image_size, 64) ** 2, _FEWEST, _MOST)
-        self.batch_size = jax.device_count() * int(each)
+        self.batch_size = batch_size or jax.device_count() * int(each)
         self._program, self._params = program(detector, measure), params
         self._results: list[Any] = []
         self.count = 0

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from audd_jax.inference.inputs import Input
 from audd_jax.inference.overlay import write_overlay
 from audd_jax.inference.predictor import Outcome, Predictor
+from audd_jax.inference.visibility import HIDES
 from data_pipelines.errors import UserError
 from data_pipelines.spreadsheet import write_csv_parts
 
@@ -26,7 +27,7 @@ def code_files(
 ) -> list[str]:
     """Returns the names of the inputs that failed. If none gave a row, no CSV is written."""
     failed: dict[str, None] = {}
-    totals = dict.fromkeys(["frames", "faces", "flagged", "empty"], 0)
+    totals = dict.fromkeys(["frames", "faces", "flagged", "hidden", "empty"], 0)
     thresholds = dict(zip(predictor.aus, predictor.thresholds, strict=True))
 
     def fail(source: Input, message: str) -> None:
@@ -46,6 +47,7 @@ def code_files(
             totals["frames"] += table["frame"].nunique()
             totals["faces"] += table["success"].sum()
             totals["flagged"] += (table[["profile", "tiny"]] == 1).any(axis=1).sum()
+            totals["hidden"] += (table[list(HIDES)] == 1).any(axis=1).sum()
             totals["empty"] += (table["success"] == 0).sum()
             yield table
         if not totals["frames"]:
@@ -56,7 +58,8 @@ def code_files(
     print(
         f"Wrote {out}. Files: {len(inputs) - len(failed):,} of {len(inputs):,}. "
         f"Frames: {totals['frames']:,} ({totals['empty']:,} with no face). "
-        f"Faces: {totals['faces']:,} ({totals['flagged']:,} profile or tiny)."
+        f"Faces: {totals['faces']:,} ({totals['flagged']:,} profile or tiny, "
+        f"{totals['hidden']:,} covered or turned)."
     )
     return list(failed)
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.batches import shrink
 from data_pipelines.faces.alignment import (
     LEFT_EYE_CORNERS,
     RIGHT_EYE_CORNERS,
@@ -12,7 +11,9 @@ from data_pipelines.faces.alignment import (
     resize_given_crop,
 )
 from data_pipelines.faces.geometry import NO_LANDMARKS
+from data_pipelines.storage.crops import decode_crop, encode_crop
 
+THUMBNAIL_SIDE = 64
 PROFILE_DEGREES = 45
 TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
 
@@ -22,6 +23,7 @@ class Detection(NamedTuple):
     confidence: float
     yaw: float  # degrees, positive towards the picture's left
     crop: np.ndarray  # aligned, at the size that the model takes
+    thumbnail: np.ndarray  # the same, for the visibility check
     landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
@@ -47,10 +49,17 @@ def aligned_detection(
     yaw = -np.degrees(np.arctan2(eye_line[2], np.hypot(*eye_line[:2])))
     crop, landmarks = align(image, mesh)
     box = np.concatenate([low, high - low])
-    return Detection(box, confidence, float(yaw), shrink(crop, side), landmarks)
+    return Detection(box, confidence, float(yaw), *_as_stored(crop, side), landmarks)
 
 
 def given_crop(image: np.ndarray, side: int) -> Detection:
     """The whole picture is the face, so nothing is known of its pose."""
     box = np.array([0, 0, *image.shape[1::-1]], float)
-    return Detection(box, 1.0, np.nan, shrink(resize_given_crop(image), side))
+    crop = resize_given_crop(image)
+    return Detection(box, 1.0, np.nan, *_as_stored(crop, side))
+
+
+def _as_stored(crop: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Takes the way of a prepared dataset's crops, so that `predict` and `eval` see one picture."""
+    jpeg = encode_crop(crop)
+    return decode_crop(jpeg, side), decode_crop(jpeg, THUMBNAIL_SIDE)

@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from audd_jax.inference.table import BOX, decision_column
 from data_pipelines.aus import described
@@ -69,6 +70,9 @@ class Canvas:
             bottom, start = _GAP + line * _LINE, _GAP + _LABEL_WIDTH
             present = face[decision_column(au)]
             _write(card, described(au), _GAP, bottom, _TEXT)
+            if pd.isna(face[au]):
+                _write(card, "turned" if face["turned"] else "covered", start, bottom, _ABSENT)
+                continue
             bar = card[bottom - _LINE + 4 : bottom - 3, start : start + _BAR_WIDTH]
             bar[:] = _TROUGH
             bar[:, : round(face[au] * _BAR_WIDTH)] = colour if present else _ABSENT

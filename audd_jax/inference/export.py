@@ -22,13 +22,13 @@ _ROLES = {
 }
 
 
-def export(model: TrainedModel, folder: Path, *, onnx: bool) -> float | None:
+def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False) -> float | None:
     """With `onnx`, returns how far onnxruntime's probabilities were from ours."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already; choose another --out.")
     with atomic_path(folder.resolve()) as partial:
         partial.mkdir()
-        write_exported(model, partial)
+        write_exported(model, partial, half=half)
         card = model_card(summary(model), onnx=onnx)
         (partial / CARD_FILE).write_text(card, encoding="utf-8")
         return write_onnx(model, partial / ONNX_FILE) if onnx else None

@@ -13,17 +13,18 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from audd_jax import builtin
 from audd_jax.evaluation.scoring import Scorer
 from audd_jax.inference.detections import Detection, Observation
 from audd_jax.inference.inputs import Input, Source, list_inputs
 from audd_jax.inference.observing import Observed, Observer, observe_given_crops
 from audd_jax.inference.table import Rows
+from audd_jax.inference.visibility import HIDES, hidden_parts, visibility_check
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.ops.numerics import PRECISIONS, choose_numerics
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
-from data_pipelines.batches import framed_size
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 
@@ -34,8 +35,10 @@ class Outcome(NamedTuple):
     error: Exception | None
 
 
-def load(model: str | os.PathLike[str], precision: str = "float32") -> "Predictor":
-    """Opens a workdir, a folder made by `audd export`, or a Hugging Face name (`owner/name`).
+def load(
+    model: str | os.PathLike[str] = builtin.DETECTOR, precision: str = "float32"
+) -> "Predictor":
+    """Opens the shipped model, a workdir, an export, or a Hugging Face name (`owner/name`).
 
     float32 gives the same results on every machine; "auto" takes bfloat16 where that is faster.
     """
@@ -60,7 +63,7 @@ class Predictor:
         self.params = jax.device_put(model.params, jax.local_devices()[0])
         self.apply = partial(probabilities, model.detector)
         self.model = model
-        self.crop_side = framed_size(model.detector.architecture.image_size)
+        self.crop_side = model.detector.architecture.framed_size
 
     def predict(
         self,
@@ -94,7 +97,7 @@ class Predictor:
         self, inputs: list[Input], *, aligned: bool = False
     ) -> Generator[Outcome, None, None]:
         """Yields each input's result in turn, so that a caller need not hold them all."""
-        crops = CropQueue(self.model)
+        crops = CropQueue(self.model, checked=not aligned)
         unscored: list[tuple[Input, Rows, Exception | None]] = []
         with (
             closing(self._observe(aligned)(inputs)) as observed,
@@ -107,11 +110,7 @@ class Predictor:
                 unscored.append((source, rows, _gather(source, observations, rows, crops)))
                 progress.update()
                 # Photos wait for each other, to share a batch.
-                if (
-                    source.is_video
-                    or len(unscored) == crops.scorer.batch_size
-                    or source is inputs[-1]
-                ):
+                if source.is_video or len(unscored) == crops.batch_size or source is inputs[-1]:
                     ends = np.cumsum([rows.faces for _, rows, _ in unscored])
                     shares = np.split(crops.drain(), ends[:-1])
                     for (done, rows, error), scores in zip(unscored, shares, strict=True):
@@ -119,8 +118,8 @@ class Predictor:
                     unscored = []
 
     def _table(self, name: str, rows: Rows, scores: np.ndarray | None) -> pd.DataFrame:
-        scores = np.empty((0, len(self.aus))) if scores is None else scores
-        return rows.table(name, scores, self.aus, self.thresholds)
+        scores = np.empty((0, len(self.aus) + len(HIDES))) if scores is None else scores
+        return rows.table(name, scores, self.model.detector.aus, self.thresholds)
 
     def _observe(self, aligned: bool) -> Callable[[list[Input]], Observed]:
         if self.alignment not in (ALIGNMENT, AS_GIVEN):
@@ -144,33 +143,45 @@ class Predictor:
 
 
 class CropQueue:
-    """Fills the scorer's batches while more faces are being found."""
+    """Fills batches for the model and the visibility check while more faces are being found.
 
-    def __init__(self, model: TrainedModel) -> None:
-        self.scorer, self._aus = Scorer(model.detector, model.params), len(model.detector.aus)
+    Crops that another tool aligned are not `checked`: their parts may lie anywhere.
+    """
+
+    def __init__(self, model: TrainedModel, *, checked: bool) -> None:
+        self._scorer, self._aus = Scorer(model.detector, model.params), len(model.detector.aus)
+        self.batch_size, self._check = self._scorer.batch_size, None
+        if checked:
+            check = visibility_check()
+            self._check = Scorer(check.detector, check.params, batch_size=self.batch_size)
         self._waiting: list[Detection] = []
 
     def add(self, face: Detection) -> None:
         self._waiting.append(face)
-        if len(self._waiting) == self.scorer.batch_size:
+        if len(self._waiting) == self.batch_size:
             self._submit()
 
     def drain(self) -> np.ndarray:
-        """Returns [crops, aus] for everything added since the last call."""
+        """Returns the AUs and then the hidden parts of every face added since the last call."""
         if self._waiting:
             self._submit()
-        scores = self.scorer.collect() if self.scorer.count else np.empty((0, self._aus))
-        if not np.isfinite(scores).all():  # in a table, NaN would read as "no face"
+        if not self._scorer.count:
+            return np.empty((0, self._aus + len(HIDES)))
+        scores = self._scorer.collect()
+        if not np.isfinite(scores).all():  # in a table, NaN would read as "not seen"
             raise UserError("The model gives NaN: its training diverged. Train it again.")
-        return scores
+        unknown = np.full((len(scores), len(HIDES)), np.nan)
+        return np.hstack([scores, hidden_parts(self._check.collect()) if self._check else unknown])
 
     def _submit(self) -> None:
-        faces = list(itertools.islice(itertools.cycle(self._waiting), self.scorer.batch_size))
-        crops = np.stack([face.crop for face in faces])
-        self.scorer.submit(
-            (crops, np.stack([face.landmarks for face in faces])), len(self._waiting)
+        faces = list(itertools.islice(itertools.cycle(self._waiting), self.batch_size))
+        count, self._waiting = len(self._waiting), []
+        crops, landmarks = (
+            np.stack([getattr(face, key) for face in faces]) for key in ("crop", "landmarks")
         )
-        self._waiting = []
+        self._scorer.submit((crops, landmarks), count)
+        if self._check:
+            self._check.submit((np.stack([face.thumbnail for face in faces]), None), count)
 
 
 def _gather(

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.inference.detections import Observation
+from audd_jax.inference.visibility import HIDES, unseen_aus
+from data_pipelines.aus import au_name
 
 BOX = ["face_x", "face_y", "face_width", "face_height"]
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
@@ -47,19 +49,23 @@ class Rows:
             self._values.extend(row + [np.nan] * (len(_TYPES) - len(row)))
 
     def table(
-        self, name: str, scores: np.ndarray, aus: Sequence[str], thresholds: Sequence[float]
+        self, name: str, scores: np.ndarray, aus: Sequence[int], thresholds: Sequence[float]
     ) -> pd.DataFrame:
-        """`scores` has a row for each face that was added."""
+        """`scores` has a row for each face that was added: its AUs, then its hidden parts."""
         values = dict(zip(_TYPES, np.reshape(self._values, (-1, len(_TYPES))).T, strict=True))
         found = values["success"] == 1
-        probabilities = np.full((len(aus), len(found)), np.nan)
         # Rounded before deciding, so that the two columns agree as they are written.
-        probabilities[:, found] = scores.T.astype(float).round(_PROBABILITY_DECIMALS)
+        filled = np.full((len(found), len(aus) + len(HIDES)), np.nan)
+        filled[found] = scores.astype(float).round(_PROBABILITY_DECIMALS)
+        probabilities, hidden = np.split(filled, [len(aus)], axis=1)
+        probabilities[unseen_aus(hidden, aus)] = np.nan
         columns = {"input": pd.Series(name, index=range(len(found)), dtype=str)}
         for key, column in values.items():
             columns[key] = pd.Series(column.round(_DECIMALS.get(key, 0))).astype(_TYPES[key])
-        columns |= dict(zip(aus, probabilities, strict=True))
-        for au, probability, threshold in zip(aus, probabilities, thresholds, strict=True):
-            present = (probability >= threshold).astype(np.int8)
-            columns[decision_column(au)] = pd.arrays.IntegerArray(present, ~found)
+        columns |= {key: pd.array(part, "Int8") for key, part in zip(HIDES, hidden.T, strict=True)}
+        names = list(map(au_name, aus))
+        columns |= dict(zip(names, probabilities.T, strict=True))
+        for au, column, threshold in zip(names, probabilities.T, thresholds, strict=True):
+            present = (column >= threshold).astype(np.int8)
+            columns[decision_column(au)] = pd.arrays.IntegerArray(present, np.isnan(column))
         return pd.DataFrame(columns)

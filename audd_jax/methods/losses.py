@@ -12,6 +12,7 @@ from scipy.special import logit
 from audd_jax.models.detector import Logits
 from data_pipelines.aus import UNKNOWN
 
+_RETENTION = 1.0
 _DICE_SMOOTHING = 1.0
 _LOWEST_RATE = 0.01  # or an AU seen a few times would take nearly all the weight
 
@@ -23,9 +24,16 @@ class AuLoss:
     weights: tuple[float, ...] | None = None  # one an AU, with a mean of 1
     dice: float = 0.0
     present_weights: tuple[float, ...] | None = None  # of an AU where it is present
+    natural_rates: bool = False  # the logits do not take on the odds that those weights imply
+    inherited: tuple[bool, ...] = ()  # AUs that learn from a parent model's logits, not from labels
 
-    def __call__(self, logits: Logits, labels: Int[Array, "batch aus"]) -> Float[Array, ""]:
+    def __call__(
+        self, logits: Logits, labels: Int[Array, "batch aus"], parent: Logits | None = None
+    ) -> Float[Array, ""]:
         """Sums over the AUs whose label is known, and averages over images."""
+        drift = None if parent is None else _RETENTION * optax.huber_loss(logits, parent)
+        if self.present_weights and self.natural_rates:
+            logits += jnp.log(jnp.array([self.present_weights]))
         losses = optax.sigmoid_binary_cross_entropy(logits, labels)
         if self.dice:
             predicted = jax.nn.sigmoid(logits)
@@ -35,7 +43,10 @@ class AuLoss:
             losses *= jnp.array([self.weights])
         if self.present_weights:
             losses *= jnp.where(labels == 1, jnp.array([self.present_weights]), 1)
-        return jnp.where(labels == UNKNOWN, 0, losses).sum(axis=1).mean()
+        losses = jnp.where(labels == UNKNOWN, 0, losses)
+        if drift is not None:  # Learning without Forgetting (Li and Hoiem, 2017)
+            losses = jnp.where(jnp.array([self.inherited]), drift, losses)
+        return losses.sum(axis=1).mean()
 
 
 def rarity_weights(labels: Int[np.ndarray, "frames aus"]) -> tuple[float, ...]:

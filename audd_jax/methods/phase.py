@@ -34,7 +34,7 @@ class State(struct.PyTreeNode):
     step: Int[Array | np.ndarray, ""]
     params: Params
     optimiser: dict[str, Any]
-    kept: dict[str, Any] = struct.field(default_factory=dict)  # by the first phase; not trained
+    kept: dict[str, Any] = struct.field(default_factory=dict)  # not trained
 
 
 class Faces(struct.PyTreeNode):
@@ -48,9 +48,10 @@ class Batch(struct.PyTreeNode):
     labels: Int[Array, "batch aus"]
     unlabelled: Faces | None
     loss: AuLoss = struct.field(pytree_node=False, default=AuLoss())
+    parent_logits: Logits | None = None  # for the AUs that the run inherits
 
     def au_loss(self, logits: Logits) -> Array:
-        return self.loss(logits, self.labels)
+        return self.loss(logits, self.labels, self.parent_logits)
 
     def both_domains(self) -> Faces:
         """Returns the labelled faces, then as many unlabelled ones."""

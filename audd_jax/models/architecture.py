@@ -11,6 +11,7 @@ from jaxtyping import Array, Real
 
 from audd_jax.ops import Maps, Numerics
 from audd_jax.tables import BACKBONES, NETWORKS
+from data_pipelines.batches import framed_size
 
 SITES = 3  # the hybrid's residual stages, and its transformer blocks
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -61,6 +62,7 @@ class Architecture:
     image_size: int
     network: str = "hybrid"
     levelled: bool = False  # per-image standardisation
+    span: int = 224  # how much of the 256 px crop's side the model sees
 
     @property
     def backbone(self) -> Backbone:
@@ -69,6 +71,11 @@ class Architecture:
     @property
     def after_trunk(self) -> Network:
         return NETWORKS[self.network]
+
+    @property
+    def framed_size(self) -> int:
+        """The side to which whole crops are shrunk."""
+        return framed_size(self.image_size, self.span)
 
     @property
     def stride(self) -> int:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Real
 from audd_jax.models.detector import Detector, Landmarks
 from audd_jax.models.parameters import Params
 from audd_jax.ops import Maps
-from data_pipelines.batches import centre, framed_size
+from data_pipelines.batches import centre
 from data_pipelines.faces.geometry import CROP_SIZE
 
 Crops = Real[Array, "batch side side 3"]  # aligned RGB from 0 to 255, at 256 px or any other size
@@ -24,7 +24,7 @@ def central_view(
     if crops.ndim != 4 or crops.shape[1] != crops.shape[2] or crops.shape[3] != 3:
         raise ValueError(f"crops are {crops.shape}, not [batch, side, side, 3]")
     size = detector.architecture.image_size
-    side = framed_size(size)
+    side = detector.architecture.framed_size
     if crops.shape[1] != side:
         # Shrinking is linear, so shrinking the identity gives the weights that training used.
         identity = np.eye(crops.shape[1], dtype=np.float32)

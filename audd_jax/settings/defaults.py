@@ -54,9 +54,11 @@ def defaults() -> ConfigDict:
             "source_only_share": 0.02,  # one epoch of the 50
             "select_by": "last",
             "degrade": False,
+            "vary_camera": False,
             "estimate_thresholds": False,
             "pretrained": "vit_base_r50_s16_224.orig_in21k",
             "init_from": "",  # a workdir, an export or a hub name; takes the place of `pretrained`
+            "keep_aus": True,  # those of `init_from` that the run has no labels for
             "precision": "auto",
             "micro_batches": 1,
             "log_every": 50,
@@ -66,7 +68,7 @@ def defaults() -> ConfigDict:
     )
     sections: dict[str, dict[str, Any]] = {
         "model": asdict(BASE),
-        "loss": {"weighted": False, "dice": 0.0, "balance": 0.0},
+        "loss": {"weighted": False, "dice": 0.0, "balance": 0.0, "natural_rates": False},
         "optimiser": {
             "name": "sgd",
             "learning_rate": 0.001,

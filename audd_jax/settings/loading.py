@@ -126,7 +126,7 @@ def relevant(config: ConfigDict) -> dict[str, Any]:
     """Returns the keys that can change this run's result, with their values."""
     values = flatten(expand_preset(config))
     unread = _HOW_IT_RUNS | {key for key in values if key.partition(".")[0] in PRESETS}
-    unread |= {"pretrained"} if config.init_from else set()
+    unread |= {"pretrained"} if config.init_from else {"keep_aus"}
     unread |= {"epochs"} if config.steps else set()
     unread |= {"checkpoint_every"} if config.select_by == "last" else set()
     if values["method"] in METHODS:

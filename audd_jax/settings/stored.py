@@ -21,6 +21,10 @@ ADDED: dict[str, Any] = {
     "loss.weighted": False,
     "loss.dice": 0.0,
     "loss.balance": 0.0,
+    "loss.natural_rates": False,
+    "model.span": 224,
+    "vary_camera": False,
+    "keep_aus": False,
     "preset": "",
     "definitions": "",
 }

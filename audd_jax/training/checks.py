@@ -26,7 +26,7 @@ from audd_jax.training.step import mean_over_parts
 from audd_jax.training.trainer import Trainer
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
-from data_pipelines.faces.geometry import AS_GIVEN, MESH_POINTS
+from data_pipelines.faces.geometry import AS_GIVEN, CROP_SIZE, MESH_POINTS
 
 _LARGEST_FOR_A_CPU = 128  # pixels
 _MAY_BE_ZERO = ("seed",)  # every other whole number counts something
@@ -165,6 +165,8 @@ def _check_model(model: Architecture, name: str) -> None:
         _refuse("model.stage_depths", depths, "three positive numbers")
     elif not 1 <= len(depths) <= most or min(depths) < 1:
         _refuse("model.stage_depths", depths, f"one to {most} positive numbers")
+    if model.span > CROP_SIZE:
+        _refuse("model.span", model.span, f"at most {CROP_SIZE}")
     if model.image_size % model.stride:
         _refuse("model.image_size", model.image_size, f"a multiple of {model.stride}")
     if model.width % model.heads:

@@ -7,15 +7,22 @@ import jax
 import numpy as np
 
 from audd_jax.devices import divide, own_share
-from audd_jax.evaluation.scoring import read_faces
+from audd_jax.evaluation.scoring import Faces, read_faces
 from audd_jax.methods.phase import Phase
 from audd_jax.protocol import Frames
 from data_pipelines.aus import UNKNOWN
+from data_pipelines.cameras import vary_camera
+from data_pipelines.faces.geometry import CROP_SIZE
+from data_pipelines.faces.warp import move_points
 from data_pipelines.sampling import shuffled
 
 
 def load_batches(
-    phases: Sequence[Phase], labelled: Frames, unlabelled: Frames | None, micro_batches: int
+    phases: Sequence[Phase],
+    labelled: Frames,
+    unlabelled: Frames | None,
+    micro_batches: int,
+    varied: bool = False,
 ) -> grain.MapDataset:
     """Returns each step's batch on the devices, by step, so that `batches[step:]` resumes exactly.
 
@@ -27,6 +34,16 @@ def load_batches(
     samplers = [phase.sampler.over(labelled, seed) for phase in phases]
     targets = [shuffled(len(unlabelled or [0]), each.sampler.size, 2 * seed + 1) for each in phases]
 
+    def faces(frames: Frames, slots: np.ndarray, *draw: int) -> Faces:
+        crops, landmarks = read_faces(detector, frames)
+        for row, slot in enumerate(slots if varied else []):
+            crops[row], transform = vary_camera(
+                crops[row], np.random.default_rng([seed, *draw, slot])
+            )
+            if landmarks is not None:
+                landmarks[row] = move_points(landmarks[row], transform * [[1, 1, CROP_SIZE]])
+        return crops, landmarks
+
     def load(step: int) -> dict[str, np.ndarray]:
         index = phase_index(phases, step)
         drawn, whole = samplers[index](step), parts * phases[index].sampler.group
@@ -34,10 +51,10 @@ def load_batches(
         slots = own_share(np.arange(-(-len(drawn) // whole) * whole))
         chosen, padding = drawn[slots % len(drawn)], slots >= len(drawn)
         batch = {"labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])}
-        batch["labelled"], batch["landmarks"] = read_faces(detector, labelled.where(chosen))
+        batch["labelled"], batch["landmarks"] = faces(labelled.where(chosen), slots, step, 0)
         if phases[index].adapts and unlabelled is not None:
             frames = unlabelled.where(own_share(targets[index](step)))
-            batch["unlabelled"], _ = read_faces(detector, frames)
+            batch["unlabelled"], _ = faces(frames, slots, step, 1)
         return batch
 
     return grain.MapDataset.range(phases[-1].steps.stop).map(load).map(divide)

@@ -28,7 +28,7 @@ _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, logs: Logs) -> None:
     config, start = trainer.config, int(state.step)
     frames = protocol.labelled, protocol.unlabelled
-    batches = load_batches(trainer.phases, *frames, config.micro_batches)
+    batches = load_batches(trainer.phases, *frames, config.micro_batches, config.vary_camera)
     validation = Validation(trainer.detector, protocol, trainer.loss, config.validation_frames)
     _compile(trainer, state, batches)
     meter = Meter()

@@ -21,13 +21,21 @@ from audd_jax.tables import METHODS
 from audd_jax.training.checks import check_config, check_data, check_division, check_hardware
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
-from audd_jax.training.warm_start import open_parent, require_source, with_ancestry
+from audd_jax.training.warm_start import (
+    check_parent,
+    inherited_aus,
+    require_source,
+    with_ancestry,
+    with_architecture_of,
+)
 from audd_jax.weights.files import read_weights
 from audd_jax.workdir.checkpoints import saved_steps
+from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.logs import Logs, read_metrics
 from audd_jax.workdir.record import Record, claimed, read_record, write_record
 from audd_jax.workdir.resuming import check_resumable, current_code, stored_values
 from audd_jax.workdir.saver import Saver
+from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.drawn.datasets import draw_if_missing
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import some_of
@@ -36,6 +44,7 @@ from data_pipelines.importers.listing import some_of
 class PlannedRun(NamedTuple):
     record: Record
     protocol: Protocol
+    parent: TrainedModel | None  # what `init_from` names, unless the run has begun
 
 
 def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
@@ -47,17 +56,28 @@ def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
     hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
     # A run that logged nothing has nothing to lose, so it may restart with other settings.
     stored = read_record(workdir) if workdir and _has_progress(workdir) else None
+    parent = open_model(asked.init_from) if asked.init_from and not stored else None
+    if asked.init_from and (earlier := parent.record if parent else stored):
+        asked = with_architecture_of(earlier.config, asked)
+        check_config(asked)
     kept = stored_values(asked, chosen, stored) if stored else {}
     config = with_values(asked, {key: kept[key] for key in kept.keys() - {"steps"}})
     if hosts.is_first():
         draw_if_missing(data_dir, [config.source, config.target])
     hosts.wait_for_all("data")
-    protocol = _protocol(config, stored)
+    inherited = stored.inherited if stored else {}
+    protocol = _protocol(
+        with_values(config, {"aus": [au for au in config.aus if au not in inherited]}), stored
+    )
+    if inherited := inherited_aus(parent, config, protocol.aus) if parent else inherited:
+        protocol = replace(protocol, aus=tuple(sorted({*protocol.aus, *inherited})))
     config, alignment = _resolved(config, protocol, kept), protocol.labelled.dataset.alignment
-    record = Record(config, alignment, protocol.summary(), chosen, [current_code(config)])
+    record = Record(
+        config, alignment, protocol.summary(), chosen, [current_code(config)], inherited
+    )
     if workdir and stored:
         record = check_resumable(workdir, stored, record, _resolved(asked, protocol, {}))
-    return PlannedRun(record, protocol)
+    return PlannedRun(record, protocol, parent)
 
 
 def train(config: ConfigDict, workdir: Path) -> None:
@@ -65,9 +85,9 @@ def train(config: ConfigDict, workdir: Path) -> None:
 
 
 def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
-    record, protocol = planned
+    record, protocol, _ = planned
     config = record.config
-    trainer = Trainer(config, protocol.labelled.labels(protocol.aus))
+    trainer = Trainer(config, protocol.labelled.labels(protocol.aus), record.inherited)
     check_data(trainer, protocol)
     check_hardware(trainer.detector.architecture)
     hosts.require_same(flatten(config) | {"data_dir": None}, record.data, workdir.resolve())
@@ -105,14 +125,14 @@ def _protocol(config: ConfigDict, stored: Record | None) -> Protocol:
 
 def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
     """Returns the state to go on from. The record is written once nothing is left to refuse."""
-    (record, protocol), config, parent, pretrained = planned, trainer.config, None, None
+    (record, protocol, parent), config, pretrained = planned, trainer.config, None
     if _has_progress(workdir):  # again, now that no other run can be writing
         check_resumable(workdir, read_record(workdir), record)
     if saved_steps(workdir):
         state = trainer.restored_state(workdir)
     else:
         if config.init_from:
-            parent = open_parent(record)
+            check_parent(parent := parent or open_model(config.init_from), record)
         elif config.pretrained:
             pretrained = read_weights(config.pretrained)(trainer.detector.architecture.backbone)
         state = trainer.initial_state(pretrained, parent)

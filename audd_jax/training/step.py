@@ -17,6 +17,7 @@ from audd_jax.methods.losses import AuLoss
 from audd_jax.methods.phase import Batch, Faces, Loss, Metrics, Phase, State, Trained
 from audd_jax.models.architecture import Architecture
 from audd_jax.training.augmentation import blur_and_noise, crop_and_flip, follow_crop_and_flip
+from data_pipelines.batches import centre, framed_size
 from data_pipelines.faces.geometry import CROP_SIZE
 
 
@@ -51,7 +52,11 @@ class Step:
             # Padding adds nothing to a sum, and must not count in its mean.
             gain = len(labels) * jax.lax.axis_size(AXIS) / phase.sampler.size
             apply = partial(_apply_gradients, optimiser, inputs.learning_rate, micro_batches, gain)
-            faces = Batch(labelled, labels, unlabelled, loss)
+            parent = state.kept.get("parent")
+            taught: Any = parent and phase.detector.for_inference().apply(
+                {"params": parent}, labelled.images
+            )
+            faces = Batch(labelled, labels, unlabelled, loss, taught)
             state, metrics = phase.update(state, faces, inputs.drawn, apply)
             return state.replace(step=state.step + 1), metrics
 
@@ -86,14 +91,16 @@ def _augment(
     # Keys follow an image's index in the whole batch, so the number of devices changes nothing.
     indices = jax.lax.axis_index(AXIS) * len(framed) + jnp.arange(len(framed))
     keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(key, index)))(indices)
-    side, size = framed.shape[1], architecture.image_size
+    size, scale = architecture.image_size, framed.shape[1] / CROP_SIZE
+    side = min(framed_size(size), framed.shape[1])  # a narrower span does not jitter further
+    margin, framed = (framed.shape[1] - side) // 2, centre(framed, side)
     images = jax.vmap(partial(crop_and_flip, size=size))(framed, key=keys[:, 0])
     if degrade:
         own_keys = jax.vmap(lambda key: jax.random.fold_in(key, 1))(keys[:, 0])
         images = jax.vmap(blur_and_noise)(images, key=own_keys)
     if landmarks is not None:
         follow = partial(follow_crop_and_flip, side=side, size=size)
-        landmarks = jax.vmap(follow)(landmarks * (side / CROP_SIZE), key=keys[:, 0])
+        landmarks = jax.vmap(follow)(landmarks * scale - margin, key=keys[:, 0])
     return Faces(architecture.normalise(images), keys[:, 1], landmarks)
 
 

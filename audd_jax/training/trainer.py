@@ -1,5 +1,6 @@
 """A resolved config turned into the pieces that a step needs."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ from audd_jax.workdir.trained_model import TrainedModel
 
 
 class Trainer:
-    def __init__(self, config: ConfigDict, labels: np.ndarray | None = None) -> None:
+    def __init__(
+        self, config: ConfigDict, labels: np.ndarray | None = None, inherited: Collection[int] = ()
+    ) -> None:
         """The training `labels` give the rates that a weighted or balanced loss needs."""
         self.config, self.detector = config, build_detector(config)
         phases = METHODS[config.method].phases(config, self.detector)
@@ -36,6 +39,8 @@ class Trainer:
             rarity_weights(self._labels) if config.loss.weighted else None,
             config.loss.dice,
             balancing_weights(self._labels, config.loss.balance) if config.loss.balance else None,
+            config.loss.natural_rates,
+            tuple(au in inherited for au in config.aus) if inherited else (),
         )
         self.optimiser = build_optimiser(config.optimiser)
         self.step = Step(
@@ -56,7 +61,9 @@ class Trainer:
             given = {"backbone": fitted(pretrained, shapes, self.config.pretrained)}
         model = initialise(self.detector, key=self._key(0), given=flatten_dict(given, sep="/"))
         if (balance := self.config.loss.balance) and "bias" in model["head"]:
-            best_constant = (1 - balance) * log_odds(self._labels)
+            best_constant = (1 if self.config.loss.natural_rates else 1 - balance) * log_odds(
+                self._labels
+            )
             model["head"]["bias"] = np.float32(model["head"]["bias"] + best_constant)
         if parent is not None:
             model = carry_over(model, self.config.aus, parent)
@@ -75,11 +82,12 @@ class Trainer:
         return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
 
     def _state_around(self, params: Params) -> State:
+        kept = {"parent": jax.tree.map(np.array, params)} if self.loss.inherited else {}
         for index, phase in enumerate(self.phases):
             params = params | phase.init(key=self._key(1, index))
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
-        return State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes))
+        return State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes), kept)
 
     def _key(self, use: int, phase: int = 0) -> PRNGKeyArray:
         return jax.random.fold_in(jax.random.split(jax.random.key(self.config.seed), 3)[use], phase)

@@ -9,8 +9,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from audd_jax.models.parameters import Params
+from audd_jax.settings.defaults import assigned
+from audd_jax.settings.loading import with_values
 from audd_jax.thresholds import CALIBRATION
-from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.record import RUN_FILE, Record, read_record, read_seen
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
@@ -30,9 +31,24 @@ def require_source(config: ConfigDict) -> None:
         raise UserError(f"{_NEEDS_SOURCE}: {error}") from error
 
 
-def open_parent(record: Record) -> TrainedModel:
+def with_architecture_of(parent: ConfigDict, config: ConfigDict) -> ConfigDict:
+    """Returns `config` with the parent's architecture, apart from keys that the user assigned."""
+    values = {f"model.{key}": value for key, value in parent.model.items()}
+    values["model.levelled"] |= config.model.levelled
+    return with_values(config, {key: values[key] for key in values.keys() - assigned(config)})
+
+
+def inherited_aus(
+    parent: TrainedModel, config: ConfigDict, trained: tuple[int, ...]
+) -> dict[int, float]:
+    """Returns the parent's other AUs, with their thresholds."""
+    theirs = zip(parent.detector.aus, parent.thresholds.values, strict=True)
+    keeps = config.keep_aus and config.model.network == "hybrid"
+    return {au: threshold for au, threshold in theirs if keeps and au not in trained}
+
+
+def check_parent(parent: TrainedModel, record: Record) -> None:
     config, name = record.config, record.config.init_from
-    parent = open_model(name)
     theirs = parent.record.config
     if flags := [
         f"--config.model.{key}={','.join(map(str, np.atleast_1d(value)))}"
@@ -56,7 +72,8 @@ def open_parent(record: Record) -> TrainedModel:
         )
     if fresh := [au_name(au) for au in config.aus if au not in theirs.aus]:
         print(f"{name} has no output for {' '.join(fresh)}: starting afresh.", file=sys.stderr)
-    return parent
+    if kept := " ".join(map(au_name, record.inherited)):
+        print(f"{kept} have no labels here, and follow {name}'s answers.", file=sys.stderr)
 
 
 def carry_over(fresh: Params, aus: tuple[int, ...], parent: TrainedModel) -> Params:

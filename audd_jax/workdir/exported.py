@@ -15,6 +15,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from audd_jax import builtin
 from audd_jax.devices import replicated
 from audd_jax.models.detector import Detector
 from audd_jax.models.parameters import Params, parameter_shapes
@@ -26,7 +27,7 @@ from audd_jax.workdir.trained_model import TrainedModel, restore_model
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, first_line
 
-FORMAT_VERSION = 2  # a reader of 1 would pass over `model.levelled`, and give wrong answers
+FORMAT_VERSION = 3  # an earlier reader would pass over `model.span`, and give wrong answers
 DESCRIPTION_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 _VERSION_KEY = "audd_export_version"
 _HUB_NAME = re.compile(r"(?!runs/)[A-Za-z0-9][\w-]*/\w[\w.-]*")  # runs/ is where workdirs go
@@ -35,18 +36,20 @@ _WITHHELD = "withheld"
 
 
 def open_model(name: str | os.PathLike[str]) -> TrainedModel:
-    """Opens a workdir, an exported folder, or a Hugging Face repository given as a string."""
+    """Opens a workdir, an exported folder or, given as a string, `builtin` or a Hub name."""
     path = Path(name).expanduser()
     if (path / RUN_FILE).is_file():
         return restore_model(path)
     if (path / WEIGHTS_FILE).is_file():
         return read_exported(path, str(path))
+    if name == builtin.NAME:
+        return read_exported(builtin.DETECTOR, builtin.NAME)
     # A slip in the name of a local folder must not be sent anywhere.
     if isinstance(name, str) and _HUB_NAME.fullmatch(name) and not path.parent.exists():
         return read_exported(_download(name), name)
     raise UserError(
-        f"No model at {name}: give a workdir, a folder made by `audd export`, or a Hugging Face "
-        "name (owner/name) whose owner is not also a folder here."
+        f"No model at {name}: give builtin, a workdir, a folder made by `audd export`, or a "
+        "Hugging Face name (owner/name) whose owner is not also a folder here."
     )
 
 
@@ -72,10 +75,14 @@ def summary(model: TrainedModel) -> dict[str, Any]:
     }
 
 
-def write_exported(model: TrainedModel, folder: Path) -> None:
+def write_exported(model: TrainedModel, folder: Path, *, half: bool = False) -> None:
     text = json.dumps(summary(model), indent=2) + "\n"
     (folder / DESCRIPTION_FILE).write_text(text, encoding="utf-8")
     tensors = jax.tree.map(np.ascontiguousarray, flatten_dict(model.params, sep="/"))
+    if half:  # only the kernels: they are nearly all of it, and a variance may be out of range
+        tensors |= {
+            key: tensors[key].astype(np.float16) for key in tensors if key.endswith("/kernel")
+        }
     # `save_file` would leave it readable by its owner alone.
     (folder / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(tensors))
 
@@ -118,7 +125,11 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
 
 
 def _read_params(path: Path, detector: Detector) -> Params:
-    tensors = safetensors.numpy.load_file(path)
+    stored = safetensors.numpy.load_file(path).items()
+    tensors = {
+        key: value.astype(np.float32) if value.dtype == np.float16 else value
+        for key, value in stored
+    }
     shapes = parameter_shapes(detector)
     wanted, found = (
         {(key, tensor.shape, tensor.dtype.name) for key, tensor in group.items()}
@@ -142,6 +153,8 @@ def _download(repository: str) -> Path:
 
 def _public(key: str, value: Any) -> Any:
     if not isinstance(value, str) or not value:
+        return value
+    if key == "init_from" and value == builtin.NAME:
         return value
     if key == "pretrained":
         return value if _PUBLIC_WEIGHTS.fullmatch(value) else _WITHHELD

@@ -28,10 +28,16 @@ class Record:
     data: dict[str, dict[str, Any]]
     chosen: dict[str, Any] = field(default_factory=dict)  # the method, and what the user assigned
     code: list[dict[str, Any]] = field(default_factory=list)  # each version that trained it
+    # The AUs that it keeps from `init_from` and has no labels for, with their thresholds.
+    inherited: dict[int, float] = field(default_factory=dict)
+
+
+def is_workdir(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
 
 
 def read_record(workdir: Path) -> Record:
-    if not (workdir / RUN_FILE).is_file():
+    if not is_workdir(workdir):
         raise UserError(f"{workdir} is not a workdir: it has no {RUN_FILE}. Check the path.")
     run = _read_json(workdir / RUN_FILE)
     if not isinstance(run, dict) or not isinstance(run.get("format_version"), int):
@@ -51,13 +57,14 @@ def read_record(workdir: Path) -> Record:
             f"{workdir / CONFIG_FILE} was edited, or is from a later release: {cause}"
         ) from error
     chosen = run.get("chosen") or chosen_in_format_1(values)
-    return Record(config, run["alignment"], run["data"], chosen, run.get("code", []))
+    inherited = {int(au): threshold for au, threshold in run.get("inherited", {}).items()}
+    return Record(config, run["alignment"], run["data"], chosen, run.get("code", []), inherited)
 
 
 def write_record(workdir: Path, record: Record, seen: np.ndarray) -> None:
     """`seen` holds a hash of each training picture, so that evaluation can refuse them."""
     run = {"format_version": FORMAT_VERSION, "alignment": record.alignment, "data": record.data}
-    run |= {"chosen": record.chosen, "code": record.code}
+    run |= {"chosen": record.chosen, "code": record.code, "inherited": record.inherited}
     write_text(workdir / RUN_FILE, json.dumps(run, indent=2) + "\n")
     write_text(workdir / CONFIG_FILE, json.dumps(flatten(record.config), indent=2) + "\n")
     with atomic_path(workdir / SEEN_FILE) as partial:

@@ -29,6 +29,8 @@ def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
     step, items = checkpoints.load_first_intact(workdir, steps, shapes)
     estimated = checkpoints.saved_thresholds(workdir, step)
     thresholds = Thresholds.of_checkpoint(estimated, len(detector.aus))
+    values = map(record.inherited.get, detector.aus, thresholds.values)
+    thresholds = thresholds._replace(values=tuple(values))
     if calibrated and (calibration := read_calibration(workdir)):
         thresholds = calibration.applied(thresholds, detector.aus, step, workdir)
         record = replace(record, data=record.data | {CALIBRATION: calibration.data})

@@ -11,7 +11,6 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from data_pipelines.faces.alignment import align, resize_given_crop
@@ -20,8 +19,7 @@ from data_pipelines.faces.geometry import NO_LANDMARKS
 from data_pipelines.faces.threads import Lender, started
 from data_pipelines.media.errors import TooLarge, Unreadable
 from data_pipelines.preparation.pictures import Loader
-
-JPEG_QUALITY = 92
+from data_pipelines.storage.crops import encode_crop
 
 
 class Reason(enum.IntEnum):
@@ -79,14 +77,9 @@ def _crop(load: Loader, finder: FaceFinder | None) -> Crop | Reason:
     except (Unreadable, IsADirectoryError, PermissionError):
         return Reason.UNREADABLE
     if finder is None:
-        return Crop(_jpeg(resize_given_crop(image)), NO_LANDMARKS, several_faces=False)
+        return Crop(encode_crop(resize_given_crop(image)), NO_LANDMARKS, several_faces=False)
     face, several_faces = finder.largest_face(image)
     if face is None:
         return Reason.NO_FACE
     crop, landmarks = align(image, face.mesh)
-    return Crop(_jpeg(crop), landmarks, several_faces)
-
-
-def _jpeg(rgb: np.ndarray) -> bytes:
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    return Crop(encode_crop(crop), landmarks, several_faces)

@@ -122,7 +122,7 @@ def test_the_first_stage_ends_with_the_parameters_that_tested_best():
 
 def test_padding_keeps_each_task_whole_and_its_extra_ones_unlabelled(rig, monkeypatch):
     monkeypatch.setattr(scoring, "read_pixels", lambda dataset, rows, side: rows)
-    record, protocol = plan_run(tiny_marl(data_dir=rig))
+    record, protocol, _ = plan_run(tiny_marl(data_dir=rig))
     trainer = Trainer(record.config)
     batch = jax.device_get(load_batches(trainer.phases, protocol.labelled, None, 1)[0])
     rows, labels = batch["labelled"].reshape(8, 4), batch["labels"].reshape(8, -1)

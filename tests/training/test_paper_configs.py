@@ -44,7 +44,7 @@ def test_the_eight_configs_differ_from_the_papers_settings_only_in_their_data():
 @pytest.mark.parametrize("name", CONFIGS)
 def test_each_of_the_eight_is_planned_as_the_papers_audd(flags, name):
     data_dir = next(flag for flag in flags if "data_dir" in flag).partition("=")[2]
-    record, protocol = plan_run(override(load_config(name), {"data_dir": data_dir}))
+    record, protocol, _ = plan_run(override(load_config(name), {"data_dir": data_dir}))
     trainer = Trainer(record.config)
     check_data(trainer, protocol)
     assert trainer.detector.architecture == BASE and isinstance(trainer.phases[-1], Audd)

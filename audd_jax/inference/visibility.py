@@ -1,0 +1,37 @@
+"""Which parts of a face are hidden, and which AUs therefore cannot be scored."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from audd_jax import builtin
+from audd_jax.workdir.exported import read_exported
+from audd_jax.workdir.trained_model import TrainedModel
+
+# The table's columns, in the order of the check's outputs, and the AUs that each one empties.
+HIDES = {
+    "covered_brows": {1, 2, 4},
+    "covered_eyes": {5, 6, 7, *range(41, 47), *range(61, 67)},
+    "covered_mouth": set(range(8, 40)),
+    "turned": set(range(1000)),
+}
+# Chosen on validation faces: wrongly emptying a clear face must be rare.
+_SURE = 0.4
+
+
+@cache
+def visibility_check() -> TrainedModel:
+    return read_exported(builtin.VISIBILITY, "the visibility check")
+
+
+def hidden_parts(probabilities: np.ndarray) -> np.ndarray:
+    """Returns [faces, HIDES] from the check's outputs. A turned face has no parts to speak of."""
+    hidden = probabilities >= _SURE
+    hidden[:, :-1] &= ~hidden[:, -1:]
+    return hidden
+
+
+def unseen_aus(hidden: np.ndarray, aus: Sequence[int]) -> np.ndarray:
+    """Returns [faces, aus], true where a part that the AU needs is hidden."""
+    return (hidden == 1) @ np.array([[au in part for au in aus] for part in HIDES.values()])
