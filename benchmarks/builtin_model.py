@@ -4,6 +4,7 @@ python -m benchmarks.builtin_model FAIRFACE_DIR TEST_DATA [--split val] [--only 
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,8 @@ from sklearn.preprocessing import StandardScaler
 
 import audd_jax
 from audd_jax.evaluation.metrics import f1_scores, ranking_scores
-from audd_jax.inference.visibility import HIDES
+from audd_jax.evaluation.scoring import Scorer
+from audd_jax.inference.visibility import HIDES, visibility_check
 from audd_jax.startup import tune_process
 from audd_jax.thresholds import best_threshold
 from benchmarks.spoiling import CAMERAS, COVERS, calm_video, covered
@@ -111,13 +113,22 @@ class Card:
         )
 
     def groups(self) -> Rows:
-        yield ["Group", "Faces", "Mean AUC", "MediaPipe's", "A part wrongly emptied"]
+        yield [
+            "Group",
+            "Faces",
+            "Mean AUC",
+            "MediaPipe's",
+            "Ours where it answers",
+            "A part wrongly emptied",
+        ]
         first = self.faces["age"].str.extract(r"(\d+)")[0].astype(int)
         ages = pd.cut(first, [0, 29, 49, 99], labels=["20 to 29", "30 to 49", "50 and over"])
         labels = self.labels(self.faces)
         for column in (ages, self.faces["gender"], self.faces["race"]):
             for name, rows in column.groupby(column, observed=True).indices.items():
                 cells = [with_intervals(auc, labels[rows], s[rows], c)[-1] for s, c in self.both]
+                answered = np.where(self.plain[self.aus].isna(), -1, labels)[rows]
+                cells.append(with_intervals(auc, answered, self.both[0][0][rows], self.cuts)[-1])
                 clear = rows[self.is_clear[rows]]
                 yield [name, str(len(rows)), *cells, _flagged(self.plain.iloc[clear])]
 
@@ -215,6 +226,21 @@ class Card:
                 self.aus,
             )
 
+    def speed(self) -> Rows:
+        yield ["Network", "ms of CPU a face"]
+        for name, model in (("detector", self.predictor.model), ("check", visibility_check())):
+            scorer, side = (
+                Scorer(model.detector, model.params),
+                model.detector.architecture.framed_size,
+            )
+            crops, times = np.zeros((scorer.batch_size, side, side, 3), np.uint8), []
+            for _ in range(10):
+                start = time.process_time()
+                scorer.submit((crops, None), len(crops))
+                scorer.collect()
+                times.append(time.process_time() - start)
+            yield [name, f"{1000 * np.median(times) / len(crops):.1f}"]
+
     @cached_property
     def is_clear(self) -> np.ndarray:
         """Marks the faces of which every look could see the brows, eyes and mouth."""
@@ -228,7 +254,7 @@ def _flagged(table: pd.DataFrame) -> str:
 
 
 def main() -> None:
-    tables = ["accuracy", "groups", "calibration", "cameras", "studio", "covers"]
+    tables = ["accuracy", "groups", "calibration", "cameras", "studio", "covers", "speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path, help="the folder with FairFace's train and val")
     parser.add_argument("data", type=Path, help="the test data, as docs/developing.md describes")

@@ -65,6 +65,11 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         "## Outputs\n\n| Action Unit | Present from a probability of |\n|---|---|",
         *outputs,
     ]
+    if any(used["dataset"] == "wild" for used in description["data"].values()):
+        lines.append(
+            "\n`wild` is FairFace's photographs (Kärkkäinen and Joo, 2021; CC BY 4.0). Its AUs are "
+            "model-labelled, not FACS codes."
+        )
     if description["thresholds_are"] != FIXED:
         lines.append(
             "\nThe thresholds were fitted to the data above, and may not suit another camera."

@@ -16,8 +16,8 @@ HIDES = {
     "covered_mouth": set(range(8, 40)),
     "turned": set(range(1000)),
 }
-# Chosen on validation faces: wrongly emptying a clear face must be rare.
-_SURE = 0.4
+# The probability from which each counts. Wrongly emptying a clear face must be rare.
+_SURE = np.array([[0.4, 0.85, 0.4, 0.5]])
 
 
 @cache

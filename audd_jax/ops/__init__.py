@@ -64,6 +64,6 @@ def max_pool(x: Maps, before: int, numerics: Numerics) -> Maps:
 
 
 def gelu(x: Array, numerics: Numerics) -> Array:
-    if numerics.on_cpu:  # JAX's takes erfc, which XLA:CPU computes far more slowly than erf
+    if numerics.on_cpu:  # JAX's takes erfc, and a quarter longer
         return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
     return jax.nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)

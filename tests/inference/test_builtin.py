@@ -101,7 +101,7 @@ def test_eval_refuses_the_frames_that_an_export_was_made_with(london, tmp_path, 
 @pytest.mark.parametrize(
     ("box", "flag", "empty", "scored"),
     [
-        ((185, 320, 360, 430), "covered_mouth", LOWER, UPPER),
+        ((185, 290, 360, 430), "covered_mouth", LOWER, UPPER),
         ((150, 170, 390, 275), "covered_eyes", UPPER, LOWER),
     ],
 )
@@ -137,7 +137,7 @@ def test_fine_tuning_on_one_au_keeps_the_others_and_their_thresholds(shipped, lo
     tuned, faces = audd_jax.load(tmp_path), photos(london, "smiling")
     others = [au for au in shipped.aus if au != "AU12"]
     assert tuned.aus == shipped.aus
-    assert np.flatnonzero(np.not_equal(tuned.thresholds, shipped.thresholds)).tolist() == [5]
+    assert tuned.thresholds == (*shipped.thresholds[:5], 0.5, *shipped.thresholds[6:])
     assert (tuned(faces)[others] - shipped(faces)[others]).abs().mean().max() < 0.1
     assert plan_run(config, tmp_path).record.config.aus == open_model("builtin").detector.aus
     assert plan_run(override(config, {"keep_aus": False})).record.config.aus == (12,)

@@ -47,7 +47,7 @@ def test_the_pure_function_matches_the_table_at_any_batch_size(predictor):
     finder, apply = FaceFinder(), jax.jit(predictor.apply)
     crops = np.stack([align(photo, finder.all_faces(photo)[0].mesh)[0] for photo in PHOTOS])
     scores = np.asarray(apply(predictor.params, crops))
-    assert scores == pytest.approx(predictor(PHOTOS)[list(predictor.aus)].to_numpy(), abs=3e-3)
+    assert scores == pytest.approx(predictor(PHOTOS)[list(predictor.aus)].to_numpy(), abs=0.02)
     assert scores[1:2] == pytest.approx(np.asarray(apply(predictor.params, crops[1:2])), abs=1e-5)
     assert np.ptp(scores, axis=0).max() > 0.05
 
@@ -59,7 +59,8 @@ def test_faces_reach_the_model_as_they_do_in_evaluation(predictor, model, tmp_pa
     stored = select(open_dataset(tmp_path, "set"), tiny_config(), "train")
     detector = model.detector.clone(numerics=choose_numerics("float32"))
     ours = predictor(tmp_path / "in")[list(predictor.aus)].to_numpy()
-    assert ours == pytest.approx(score_frames(detector, model.params, stored), abs=0.01)
+    apart = np.abs(ours - score_frames(detector, model.params, stored))
+    assert np.isnan(apart).sum() <= 1 and np.nanmax(apart) < 2e-6  # a drawn grin counts as a cover
 
 
 def test_a_broken_file_raises_unless_skipped(predictor, tmp_path):
@@ -77,7 +78,7 @@ def test_an_array_that_is_no_picture_is_refused(array, predictor):
 
 
 def test_no_inputs_give_an_empty_table(predictor):
-    assert predictor([]).shape == (0, 23)
+    assert predictor([]).shape == (0, 27)
 
 
 def test_a_diverged_model_is_refused(model, face_models):

@@ -22,7 +22,8 @@ def frames_of(table, face_id):
 def test_an_action_of_one_frame_shows(predictor):
     video = np.stack([scene(ANN, smiling=number == 6) for number in range(1, 13)])
     scores = predictor(video)[list(predictor.aus)].to_numpy()
-    change = np.abs(scores - np.median(scores, axis=0)).max(axis=1)
+    # The drawn grin counts as a cover, so only the upper face's AUs are left to show it.
+    change = np.nanmax(np.abs(scores - np.median(scores, axis=0)), axis=1)
     assert change[5] > 3 * np.delete(change, 5).max()
 
 

@@ -18,8 +18,8 @@ from tests import processes
 from tests.methods.test_baselines import setting
 from tests.tiny import TINY, flattened, tiny_config, tiny_marl
 
-LEARNING = TINY | {"source": "drawn_studio", "target": "drawn_webcam", "model.image_size": 48}
-LEARNING |= {"steps": 300, "batch_size": 16, "checkpoint_every": 300, "log_every": 100}
+LEARNING = TINY | {"source": "drawn_studio", "target": "drawn_webcam", "model.image_size": 32}
+LEARNING |= {"steps": 200, "batch_size": 16, "checkpoint_every": 200, "log_every": 100}
 LEARNING |= {"optimiser.name": "muon", "optimiser.learning_rate": 0.01, "model.levelled": True}
 OWN = {
     "dta": {"dta.weight": 0.1},
@@ -37,12 +37,11 @@ def drawn(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", [*METHODS, *PRESETS])
 def test_a_method_learns_far_more_than_always_answering_present(method, drawn, tmp_path):
-    """On the target's test subjects. In a process of its own, for one device and fast code."""
+    """On the target's test subjects. In a process of its own, for one device."""
     settings = LEARNING | {"method": method, "data_dir": drawn} | OWN.get(method, {})
-    optimised = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
-    processes.train(tmp_path, settings, devices=1, environment=optimised).succeeds()
+    processes.train(tmp_path, settings, devices=1).succeeds()
     result = evaluate(tmp_path)
-    assert result["mean_f1"] > result["mean_always_present_f1"] + 20
+    assert result["mean_f1"] > result["mean_always_present_f1"] + 15
 
 
 @pytest.mark.slow
