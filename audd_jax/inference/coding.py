@@ -13,7 +13,7 @@ from audd_jax.inference.inputs import Input
 from audd_jax.inference.overlay import write_overlay
 from audd_jax.inference.predictor import Outcome, Predictor
 from audd_jax.inference.visibility import HIDES
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, escaped
 from data_pipelines.spreadsheet import write_csv_parts
 
 
@@ -39,6 +39,12 @@ def code_files(
             if error:
                 kept = f" (frames 1 to {table['frame'].iloc[-1]} are coded)" if len(table) else ""
                 fail(source, _explain(source, error) + kept)
+            if len(damaged := table["frame"][table["damaged"] == 1].unique()):
+                tqdm.write(
+                    f"audd: warning: {escaped(source.name)}: {len(damaged):,} frames are damaged, "
+                    f"the first at frame {damaged[0]}, and their AUs are left empty; copy it again",
+                    file=sys.stderr,
+                )
             if source in overlays and len(table):
                 try:
                     write_overlay(source, table, thresholds, overlays[source])
@@ -65,11 +71,12 @@ def code_files(
 
 
 def _explain(source: Input, error: Exception) -> str:
+    name = escaped(source.name)
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, FileNotFoundError):
-        return f"{source.name}: no such file or folder; check the path"
+        return f"{name}: no such file or folder; check the path"
     if isinstance(error, OSError):
-        return f"{source.name}: {error}"
+        return f"{name}: {error}"
     # Our own fault, so the traceback is what a bug report needs.
-    return f"{source.name}: internal error\n{''.join(traceback.format_exception(error)).rstrip()}"
+    return f"{name}: internal error\n{''.join(traceback.format_exception(error)).rstrip()}"

@@ -39,6 +39,7 @@ class Observation(NamedTuple):
     number: int
     seconds: float
     faces: dict[int, Detection]  # by face_id
+    damaged: bool = False
 
 
 def aligned_detection(

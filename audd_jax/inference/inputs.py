@@ -13,10 +13,10 @@ import numpy as np
 
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import printable
-from data_pipelines.media.errors import MAX_PIXELS, TooLarge, Unreadable
-from data_pipelines.media.kinds import files_under, is_photo, is_video
-from data_pipelines.media.photos import read_photo
-from data_pipelines.media.videos import check_whole, frame_times, read_video
+from data_pipelines.media.errors import MAX_PIXELS, Locked, TooLarge, Unreadable
+from data_pipelines.media.kinds import as_on_disk, files_under, is_photo, is_video
+from data_pipelines.media.photos import has_pages, read_photo
+from data_pipelines.media.videos import check_whole, frame_times, may_be_field_coded, read_video
 
 Source = str | os.PathLike[str] | np.ndarray
 # A second run over a folder must not code the first one's pictures.
@@ -27,6 +27,7 @@ class Frame(NamedTuple):
     number: int  # from 1
     seconds: float  # from 0
     image: np.ndarray  # upright uint8 RGB
+    damaged: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,24 +47,33 @@ def list_inputs(sources: Iterable[Source], fps: float = 30.0) -> tuple[list[Inpu
         if isinstance(source, np.ndarray):
             inputs[position] = _from_array(source, f"array {position}", fps)
             continue
-        given = Path(source).expanduser()
+        given = as_on_disk(Path(source).expanduser())
         paths = [given]
+        locked: list[Path] = []
         if given.is_dir():
-            found = [path for path in files_under(given) if not OUR_OWN_OUTPUT.search(path.name)]
+            files = files_under(given, locked.append)
+            found = [path for path in files if not OUR_OWN_OUTPUT.search(path.name)]
             paths = [path for path in found if is_photo(path) or is_video(path)]
             ignored += [printable(str(path)) for path in sorted(set(found) - set(paths))]
-            if not paths:
+            if not paths and not locked:
                 raise UserError(f"{given}: no photos or videos here; name a folder that holds some")
         for path in paths:
             inputs.setdefault(path.absolute(), _from_file(path))  # named twice, coded once
+        for folder in locked:
+            inputs[folder] = Input(printable(str(folder)), False, partial(_locked_frames, folder))
     return list(inputs.values()), ignored
 
 
 def _from_file(path: Path) -> Input:
     name = printable(str(path))
-    if is_video(path):
+    if is_video(path) or has_pages(path):
         return Input(name, True, partial(_video_frames, path), partial(_count_frames, path), path)
     return Input(name, False, partial(_photo_frames, path), path=path)
+
+
+def _locked_frames(folder: Path) -> Generator[Frame, None, None]:
+    yield from ()  # so that it fails when it is read, as a broken file does
+    raise Locked(folder)
 
 
 def _photo_frames(path: Path) -> Generator[Frame, None, None]:
@@ -76,18 +86,15 @@ def _video_frames(path: Path) -> Generator[Frame, None, None]:
     frame = None
     with closing(read_video(path)) as video:
         for frame in video:
-            # The decoder has made up pixels here, and may go on to drop frames.
-            if frame.damaged:
-                raise Unreadable(f"{path}: damaged at frame {frame.number}; copy it again")
-            yield Frame(frame.number, frame.seconds, frame.rgb())
+            yield Frame(frame.number, frame.seconds, frame.rgb(), frame.damaged)
     if frame is None:
         raise Unreadable(f"{path}: holds no frame that can be decoded; copy it again")
     check_whole(path)
 
 
 def _count_frames(path: Path) -> int | None:
-    try:
-        return len(frame_times(path))
+    try:  # a progress bar is not worth decoding everything twice
+        return None if is_photo(path) or may_be_field_coded(path) else len(frame_times(path))
     except (Unreadable, OSError):  # reading reports it, after the frames before the fault
         return None
 

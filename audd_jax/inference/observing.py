@@ -49,9 +49,9 @@ class Observer:
     def _observations(self, parts: Iterator[list[Scene]]) -> Iterator[Observation]:
         failures: list[Exception] = []
         identities = Identities()
-        for (number, seconds, _), faces in self._joined(_until_failure(parts, failures)):
+        for (number, seconds, _, damaged), faces in self._joined(_until_failure(parts, failures)):
             numbered = identities.assign([face.detection for face in faces], seconds)
-            yield Observation(number, seconds, numbered)
+            yield Observation(number, seconds, numbered, damaged)
         if failures:
             raise failures[0]
 
@@ -70,7 +70,7 @@ def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:
 
     def observation(frame: Frame) -> Observation:
         face = given_crop(frame.image, crop_side)
-        return Observation(frame.number, frame.seconds, {0: face})
+        return Observation(frame.number, frame.seconds, {0: face}, frame.damaged)
 
     for source in inputs:
         yield source, map(observation, source.frames())

@@ -27,7 +27,7 @@ def overlay_paths(inputs: list[Input], folder: Path) -> dict[Input, Path]:
     files = {
         source: source.path.parent.resolve() / source.path.name for source in inputs if source.path
     }
-    root = os.path.commonpath([path.parent for path in files.values()])
+    root = os.path.commonpath([path.parent for path in files.values()] or ["."])
     return {
         source: folder / f"{path.relative_to(root)}.overlay.{'mp4' if source.is_video else 'jpg'}"
         for source, path in files.items()
@@ -58,7 +58,7 @@ def _pictures(
     most_faces = table.groupby("frame")["success"].sum().max()
     canvas = None
     with closing(source.frames()) as frames:
-        # The table comes first: it ends before any damage in the file.
+        # The table comes first: it ends where the file could be read no further.
         for faces, frame in zip(_faces_by_frame(table), frames, strict=False):
             canvas = canvas or Canvas(frame.image.shape, most_faces, thresholds)
             yield frame.seconds, canvas.draw(frame.image, faces)

@@ -25,7 +25,7 @@ from audd_jax.ops.numerics import PRECISIONS, choose_numerics
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, escaped
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 
 
@@ -189,7 +189,7 @@ def _gather(
 ) -> Exception | None:
     """Queue an input's faces. Its own failure is returned; one of the model's stops everything."""
     total = source.count_frames()
-    with tqdm(None, source.name, total, leave=False, unit="frame", delay=2) as progress:
+    with tqdm(None, escaped(source.name), total, leave=False, unit="frame", delay=2) as progress:
         while True:
             try:
                 seen = next(observations)

@@ -22,6 +22,7 @@ _TYPES = {
     "yaw": "float64",
     "profile": "Int8",
     "tiny": "Int8",
+    "damaged": "int64",
 }
 _DECIMALS = {"timestamp": 6, "confidence": 3, "yaw": 1, **dict.fromkeys(BOX, 1)}
 _PROBABILITY_DECIMALS = 6
@@ -43,10 +44,10 @@ class Rows:
         for face_id, face in seen.faces.items():
             profile = np.nan if np.isnan(face.yaw) else face.profile
             self._values.extend([seen.number, face_id, seen.seconds, face.confidence, 1])
-            self._values.extend([*face.box, face.yaw, profile, face.tiny])
+            self._values.extend([*face.box, face.yaw, profile, face.tiny, seen.damaged])
         if not seen.faces:
             row = [seen.number, np.nan, seen.seconds, 0, 0]
-            self._values.extend(row + [np.nan] * (len(_TYPES) - len(row)))
+            self._values.extend(row + [np.nan] * (len(_TYPES) - len(row) - 1) + [seen.damaged])
 
     def table(
         self, name: str, scores: np.ndarray, aus: Sequence[int], thresholds: Sequence[float]
@@ -59,6 +60,7 @@ class Rows:
         filled[found] = scores.astype(float).round(_PROBABILITY_DECIMALS)
         probabilities, hidden = np.split(filled, [len(aus)], axis=1)
         probabilities[unseen_aus(hidden, aus)] = np.nan
+        probabilities[values["damaged"] == 1] = np.nan
         columns = {"input": pd.Series(name, index=range(len(found)), dtype=str)}
         for key, column in values.items():
             columns[key] = pd.Series(column.round(_DECIMALS.get(key, 0))).astype(_TYPES[key])

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipelines.errors import escaped
+
 
 class Picture(NamedTuple):
     """Where a frame's pixels are. The file need not exist: that is counted when it is read."""
@@ -45,4 +47,4 @@ def some_of(names: list[str]) -> str:
     """The start of a long list, for a one-line message."""
     shown = 5
     rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest
+    return escaped(", ".join(names[:shown])) + rest

@@ -13,6 +13,7 @@ from data_pipelines.importers.labels import occurrence
 from data_pipelines.importers.listing import Listing, Picture
 from data_pipelines.importers.sequences import Coding
 from data_pipelines.importers.tables import filled_lines
+from data_pipelines.media.kinds import as_on_disk
 
 IMAGE_PATH = re.compile(
     r"(?:.*/)?(?P<subject>[FM][0-9]{3}|SN[0-9]{3}|[0-9]{3}[ABC])/(?:(?P<task>[^/]+)/)?"
@@ -55,7 +56,7 @@ def list_frames(files: Sequence[Path], images: Path, aus: tuple[int, ...]) -> Li
 
     def picture_of(coding: Coding, frame: int) -> Picture:
         entry = by_sequence[coding.subject, coding.sequence][frame - shift]
-        return Picture(str(images / entry.path))
+        return Picture(str(as_on_disk(images / entry.path)))
 
     note = f"These are lists of {dataset}: each subject keeps its published part."
     return sequences.join(dataset, codings, picture_of, [note])

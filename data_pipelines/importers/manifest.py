@@ -1,9 +1,10 @@
 """A user's own table: `path`, `subject`, optionally `split`, `sequence` and `frame`, and AUs."""
 
+import functools
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from data_pipelines.errors import UserError
 from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
 from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
 from data_pipelines.importers.tables import Row, read_table
-from data_pipelines.media.kinds import is_video
+from data_pipelines.media.kinds import as_on_disk, is_video
+from data_pipelines.media.photos import has_pages
+from data_pipelines.storage.index import person
 
 HELD_OUT_SHARE = 0.15  # of the subjects, for each of val and test
 FIELDS = ("path", "subject", "split", "sequence", "frame")
@@ -41,10 +44,17 @@ def list_frames(manifest: Path, min_intensity: float | None = None) -> Listing:
     folder = manifest.absolute().parent
     frames, lines, labels = [], [], []
     sequence_lengths: Counter[tuple[str, str]] = Counter()
+    spellings: dict[str, str] = {}
+    respelt: dict[str, None] = {}
+    is_stack = functools.lru_cache(maxsize=256)(has_pages)
     for row in rows:
         place = f"{manifest}, line {row.line}"
         fields = {name: row.cells[position] for name, position in columns.fields.items()}
-        frames.append(_frame(fields, folder, sequence_lengths, place))
+        written = fields["subject"]
+        fields["subject"] = spellings.setdefault(person(written), written)
+        if fields["subject"] != written:
+            respelt[f"{written} as {fields['subject']}"] = None
+        frames.append(_frame(fields, folder, sequence_lengths, is_stack, place))
         labels += _labels(row, columns, min_intensity, place)
         lines.append(row.line)
     if not frames:
@@ -52,6 +62,8 @@ def list_frames(manifest: Path, min_intensity: float | None = None) -> Listing:
     _refuse_conflicts(frames, lines, manifest)
 
     notes = [f"Columns ignored: {some_of(columns.ignored)}."] if columns.ignored else []
+    if respelt:
+        notes.append(f"Subjects spelt in two ways were joined: {some_of(list(respelt))}.")
     if min_intensity is not None:
         if columns.aus and 1 not in labels:
             raise UserError(
@@ -95,27 +107,36 @@ def _columns(header: Row, place: str) -> Columns:
 
 
 def _frame(
-    fields: dict[str, str], folder: Path, sequence_lengths: Counter[tuple[str, str]], place: str
+    fields: dict[str, str],
+    folder: Path,
+    sequence_lengths: Counter[tuple[str, str]],
+    is_stack: Callable[[Path], bool],
+    place: str,
 ) -> Frame:
+    # R writes NA for a missing value, but as a subject it is someone's initials.
+    given = {name: cell for name, cell in fields.items() if cell != "NA" or name == "subject"}
+    given = {name: cell for name, cell in given.items() if cell}
     for required in ("path", "subject"):
-        if fields[required] in ("", "NA"):
+        if required not in given:
             raise UserError(f"{place}: no {required}; fill it in or remove the row")
     split = SPLITS.get(fields.get("split", "train").lower())
     if split is None:
         raise UserError(f"{place}: split is '{fields['split']}'; write train, val or test")
     path = PurePosixPath(fields["path"].replace("\\", "/"))
-    given = {name: cell for name, cell in fields.items() if cell not in ("", "NA")}
+    location = as_on_disk(folder / path)
+    has_frames = is_video(path) or is_stack(location)
     # A photo that belongs to no sequence is its own, so that results can be traced to the file.
     subject, sequence = given["subject"], given.get("sequence", str(path))
     sequence_lengths[subject, sequence] += 1
     if "frame" in given:
         frame = frame_number(given["frame"], place)
-    elif is_video(path) and path.suffix.lower() != ".gif":
-        raise UserError(f"{place}: {path} is a video; give its frame, from 1, in a frame column")
+    elif has_frames and path.suffix.lower() != ".gif":
+        kind = "is a video" if is_video(path) else "has several pages"
+        raise UserError(f"{place}: {path} {kind}; give its frame, from 1, in a frame column")
     else:
         frame = sequence_lengths[subject, sequence]
-    video_frame = frame if is_video(path) and "frame" in given else None
-    picture = Picture(str(folder / path), video_frame=video_frame)
+    video_frame = frame if has_frames and "frame" in given else None
+    picture = Picture(str(location), video_frame=video_frame)
     return Frame(subject, sequence, frame, split, picture)
 
 

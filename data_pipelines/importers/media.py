@@ -8,16 +8,18 @@ from tqdm import tqdm
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import Frame, Listing, Picture, printable, some_of
 from data_pipelines.media.errors import Unreadable
-from data_pipelines.media.kinds import files_under, is_photo, is_video
+from data_pipelines.media.kinds import as_on_disk, files_under, is_photo, is_video
+from data_pipelines.media.photos import has_pages
 from data_pipelines.storage.dataset import is_prepared
 
 
 def list_frames(source: Path, fps: float) -> Listing:
     """`source` is a folder or one file. Videos give `fps` frames a second, or all with 0."""
-    if not source.exists():
+    if not (source := as_on_disk(source)).exists():
         raise UserError(f"{source}: no such folder or file; check the path")
     root = source if source.is_dir() else source.parent
-    files = list(files_under(source)) if source.is_dir() else [source]
+    locked: list[Path] = []
+    files = list(files_under(source, locked.append)) if source.is_dir() else [source]
     # With the data folder inside `source`, contact sheets would be taken for photos.
     prepared = {folder for folder in {path.parent for path in files} if is_prepared(folder)}
     files = [path for path in files if path.parent not in prepared]
@@ -25,18 +27,20 @@ def list_frames(source: Path, fps: float) -> Listing:
     frames, others = [], []
     for path in tqdm(files, "Listing", unit="file", delay=2, leave=False):
         name, location = printable(path.relative_to(root).as_posix()), str(path.absolute())
-        if is_photo(path):
-            frames.append(Frame(name, name, 1, "train", Picture(location)))
-        elif is_video(path):
+        if is_video(path) or has_pages(path):
             frames += [
                 Frame(name, name, number, "train", Picture(location, video_frame=number))
                 for number in _sampled_frames(path, fps)
             ]
+        elif is_photo(path):
+            frames.append(Frame(name, name, 1, "train", Picture(location)))
         else:
             others.append(name)
     if not frames:
         raise UserError(f"{source}: no photos or videos here; name a folder that holds some")
     notes = [f"Not photos or videos, so ignored: {some_of(others)}."] if others else []
+    if locked:
+        notes.append(f"These folders could not be opened: {some_of(list(map(str, locked)))}.")
     if fps and any(frame.picture.video_frame for frame in frames):
         notes.append(f"Videos were sampled at {fps:g} frames a second; --fps 0 keeps every frame.")
     return Listing(frames, (), np.empty((len(frames), 0), np.int8), notes)

@@ -12,3 +12,8 @@ class Unreadable(UserError):
 class TooLarge(Unreadable):
     def __init__(self, name: object) -> None:
         super().__init__(f"{name}: more than {MAX_PIXELS // 10**6} megapixels; shrink it first")
+
+
+class Locked(Unreadable):
+    def __init__(self, folder: object) -> None:
+        super().__init__(f"{folder}: this folder can't be opened; check its permissions")

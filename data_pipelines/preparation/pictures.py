@@ -37,6 +37,16 @@ def loaders(pictures: Iterable[Picture]) -> Iterator[Loader]:
             yield from (functools.partial(read_photo, Path(path)) for _ in group)
 
 
+def recording_digests(pictures: list[Picture]) -> np.ndarray:
+    """Returns the digest of each picture's video, or 0 for a photo."""
+    digests = {}
+    if videos := {picture.path for picture in pictures if picture.video_frame is not None}:
+        from data_pipelines.media.videos import recording_digest
+
+        digests = {path: recording_digest(Path(path)) for path in videos}
+    return np.array([digests.get(picture.path, 0) for picture in pictures], np.uint64)
+
+
 def _container(picture: Picture) -> tuple[str, bool, bool]:
     return picture.path, picture.video_frame is not None, bool(picture.member)
 

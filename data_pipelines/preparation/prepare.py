@@ -17,7 +17,7 @@ from data_pipelines.importers.listing import Listing, some_of
 from data_pipelines.preparation import shards
 from data_pipelines.preparation.contact_sheet import CONTACT_SHEET_FILE, write_contact_sheet
 from data_pipelines.preparation.cropping import crop_all
-from data_pipelines.preparation.pictures import loaders
+from data_pipelines.preparation.pictures import loaders, recording_digests
 from data_pipelines.preparation.shards import KEPT, Shard
 from data_pipelines.preparation.summary import LEFT_OUT_FILE, reasons_text
 from data_pipelines.preparation.workspace import Workspace, open_workspace, sole_writer
@@ -160,7 +160,8 @@ def _describe(
         published_split=listing.published_split,
     )
     frames = shards.kept_table(listing, outcomes)
-    index = Index(summary, frames, listing.labels[kept], places, left_out)
+    recordings = recording_digests([listing.frames[row].picture for row in np.flatnonzero(kept)])
+    index = Index(summary, frames, listing.labels[kept], places, left_out, recordings)
     write_index(folder, index)
     write_csv(left_out, folder / LEFT_OUT_FILE)
     write_contact_sheet(PreparedDataset(folder.name, folder), folder / CONTACT_SHEET_FILE)

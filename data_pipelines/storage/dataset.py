@@ -24,6 +24,7 @@ class PreparedDataset:
         self.frames = index.frames
         self.labels = index.labels
         self.left_out = index.left_out
+        self.recordings = index.recordings
         self._places = index.places
         self._shards = [folder.absolute() / shard for shard in index.summary.shards]
         for shard, size in enumerate(index.summary.shards.values()):

@@ -6,6 +6,7 @@ neither TensorFlow nor TFDS.
 
 import dataclasses
 import json
+import unicodedata
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -47,13 +48,18 @@ class Index:
     labels: np.ndarray
     places: np.ndarray  # int64 [frames, PLACE_COLUMNS]
     left_out: pd.DataFrame
+    recordings: np.ndarray  # uint64 [frames]: the digest of each frame's video, or 0
+
+
+def person(subject: str) -> str:
+    """Returns what all spellings of a subject's ID share, whatever their case and Unicode form."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", subject).casefold())
 
 
 def write_index(folder: Path, index: Index) -> None:
     tables = _to_arrays("frames", index.frames) | _to_arrays("left_out", index.left_out)
-    np.savez_compressed(
-        folder / ARRAYS_FILE, allow_pickle=False, labels=index.labels, places=index.places, **tables
-    )
+    tables |= {"labels": index.labels, "places": index.places, "recordings": index.recordings}
+    np.savez_compressed(folder / ARRAYS_FILE, allow_pickle=False, **tables)
     summary = {"format_version": FORMAT_VERSION} | dataclasses.asdict(index.summary)
     (folder / SUMMARY_FILE).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
@@ -67,12 +73,14 @@ def read_index(folder: Path) -> Index:
                 f"{FORMAT_VERSION}; upgrade audd-jax"
             )
         with (folder / ARRAYS_FILE).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            labels = arrays["labels"]
             return Index(
                 Summary(**fields),
                 _from_arrays("frames", FRAME_COLUMNS, arrays),
-                arrays["labels"],
+                labels,
                 arrays["places"],
                 _from_arrays("left_out", LEFT_OUT_COLUMNS, arrays),
+                arrays.get("recordings", np.zeros(len(labels), np.uint64)),  # 0.1.0 kept none
             )
     except PermissionError:
         raise
