@@ -1,6 +1,7 @@
 """The only place that says which frames a run trains, adapts, validates and tests on."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from ml_collections import ConfigDict
 from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.errors import UserError
 from data_pipelines.storage.dataset import PreparedDataset, open_dataset
+from data_pipelines.storage.index import person
 
 PARTS = ("part1", "part2", "part3")
 _ROTATION = {"test": 0, "val": 1, "train": 2}  # parts A, B and C
@@ -47,6 +49,17 @@ class Frames:
     def at_most(self, count: int) -> "Frames":
         """Returns evenly spaced frames, so that every subject is represented."""
         return self.where(np.linspace(0, len(self) - 1, min(count, len(self))).astype(int))
+
+    def recordings(self, dataset_name: str) -> np.ndarray:
+        """Returns a hash of each frame's video and a dataset's name, or 0 for a photo."""
+        digests = self.dataset.recordings[self.rows]
+        salt = np.frombuffer(hashlib.sha256(os.fsencode(dataset_name)).digest(), "<u8")[0]
+        return np.where(digests, digests ^ salt, digests)
+
+    def hashes(self) -> np.ndarray:
+        """Returns the hashes of the pictures and videos, by which `refuse_leak` knows them."""
+        videos = self.recordings(self.dataset.name)
+        return np.union1d(self.column("digest"), videos[videos != 0])
 
     def summary(self, aus: Iterable[int] | None = None) -> dict[str, Any]:
         """Returns enough to tell later whether the data changed, with any `aus`' labels."""
@@ -113,7 +126,7 @@ class Protocol:
 
     def seen(self) -> np.ndarray:
         parts = [frames for frames in (self.labelled, self.unlabelled) if frames is not None]
-        return np.unique(np.concatenate([frames.column("digest") for frames in parts]))
+        return np.unique(np.concatenate([frames.hashes() for frames in parts]))
 
 
 def plan_protocol(config: ConfigDict, *, adapts: bool, labels_from: str) -> Protocol:
@@ -198,14 +211,22 @@ def scored_frames(
 def refuse_leak(
     test: Frames, data: Mapping[str, Mapping[str, Any]], seen: np.ndarray, use: str = "training"
 ) -> None:
-    """A subject is a dataset plus an ID. Pictures catch people stored under two names."""
+    """A subject is a dataset plus an ID. Pictures and videos catch people stored under two names.
+
+    Within one dataset a video may show several subjects in turn, and their IDs tell them apart.
+    """
     subjects, name = test.column("subject"), test.dataset.name
     trained_on = [used for role, used in data.items() if role != "selection"]
     known = {who for used in trained_on if used["dataset"] == name for who in used["subjects"]}
-    if shared := sorted(known.intersection(subjects)):
+    filmed = np.zeros(len(test), bool)
+    for other in {used["dataset"] for used in trained_on} - {name}:
+        filmed |= np.isin(test.recordings(other), seen)
+    if shared := among(subjects, known):
         cause = f"is in both the {use} and the test data"
     elif shared := sorted(set(subjects[np.isin(test.column("digest"), seen)])):
         cause = f"has a test picture that is also in the {use} data"
+    elif shared := sorted(set(subjects[filmed])):
+        cause = f"has test frames from a video that is also in the {use} data"
     else:
         return
     others = f" (and {len(shared) - 1} more)" if len(shared) > 1 else ""
@@ -213,6 +234,12 @@ def refuse_leak(
         f"Subject {shared[0]} of {name}{others} {cause}, so the result would be inflated. "
         "Use a split or a dataset of other people."
     )
+
+
+def among(subjects: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Returns the subjects who are `known`, under any spelling of their IDs."""
+    people = set(map(person, known))
+    return sorted(subject for subject in set(subjects) if person(subject) in people)
 
 
 def _hash(array: np.ndarray) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from audd_jax.evaluation.metrics import f1_scores
 from audd_jax.evaluation.scoring import score_frames
-from audd_jax.protocol import scored_frames
+from audd_jax.protocol import among, scored_frames
 from audd_jax.thresholds import CALIBRATION_FILE, Calibration, best_threshold, write_calibration
 from audd_jax.workdir.record import read_record
 from audd_jax.workdir.trained_model import restore_model
@@ -32,7 +32,7 @@ def calibrate(
     name = dataset_name or record.config.target
     frames, _ = scored_frames(record.config, record.alignment, name, splits, data_dir)
     for role, used in record.data.items():
-        shared = set(used["subjects"]).intersection(frames.column("subject"))
+        shared = among(frames.column("subject"), used["subjects"])
         if role.startswith("labelled") and used["dataset"] == frames.dataset.name and shared:
             raise UserError(
                 f"The model was trained on the labels of subject {min(shared)} of "
@@ -53,7 +53,7 @@ def calibrate(
     for au in np.flatnonzero(enough):
         thresholds[au] = best_threshold(labels[:, au], probabilities[:, au])
     chosen = {name: value for name, value, ok in zip(names, thresholds, enough, strict=True) if ok}
-    seen = np.unique(frames.column("digest")).tolist()
+    seen = frames.hashes().tolist()
     write_calibration(workdir, Calibration(model.step, chosen, frames.summary(), seen))
     columns = {
         "present": present,
