@@ -9,6 +9,8 @@ import numpy as np
 from data_pipelines.faces.detection import Detection, FaceDetector, search_sides
 from data_pipelines.faces.mesh import MeshFitter
 
+_ERRORS_ONLY = 2  # OpenCV's LOG_LEVEL_ERROR
+
 
 class Face(NamedTuple):
     detection: Detection
@@ -20,7 +22,7 @@ class FaceFinder:
 
     def __init__(self) -> None:
         # OpenCV 5 warns of its own default back end each time a network is loaded.
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+        getattr(cv2.utils, "logging", cv2).setLogLevel(_ERRORS_ONLY)  # 4.12 has it at the top
         self.detector = FaceDetector()
         self.fitter = MeshFitter()
 
