@@ -16,7 +16,7 @@ from data_pipelines.importers.listing import printable
 from data_pipelines.media.errors import MAX_PIXELS, Locked, TooLarge, Unreadable
 from data_pipelines.media.kinds import as_on_disk, files_under, is_photo, is_video
 from data_pipelines.media.photos import has_pages, read_photo
-from data_pipelines.media.videos import check_whole, frame_times, may_be_field_coded, read_video
+from data_pipelines.media.videos import check_whole, frame_times, packets_may_miscount, read_video
 
 Source = str | os.PathLike[str] | np.ndarray
 # A second run over a folder must not code the first one's pictures.
@@ -94,7 +94,7 @@ def _video_frames(path: Path) -> Generator[Frame, None, None]:
 
 def _count_frames(path: Path) -> int | None:
     try:  # a progress bar is not worth decoding everything twice
-        return None if is_photo(path) or may_be_field_coded(path) else len(frame_times(path))
+        return None if is_photo(path) or packets_may_miscount(path) else len(frame_times(path))
     except (Unreadable, OSError):  # reading reports it, after the frames before the fault
         return None
 

@@ -73,6 +73,9 @@ def packets(container: Container, stream: av.VideoStream) -> Iterator[tuple[av.P
 
 def _on_one_clock(container: Container, stream: av.VideoStream) -> Iterator[tuple[av.Packet, bool]]:
     """Yields each packet and whether the clock restarts at it, moved to follow the one before."""
+    if container.format.name.startswith("mov"):  # one clock, on which an edit's lead-in steps back
+        yield from ((packet, False) for packet in container.demux(stream))
+        return
     may_leap = container.format.flags & Flags.ts_discont.value
     longest_gap = LONGEST_GAP_SECONDS / float(stream.time_base or 1)
     offset, last, decoded_until, shown_until = 0, None, 0, 0
@@ -83,7 +86,11 @@ def _on_one_clock(container: Container, stream: av.VideoStream) -> Iterator[tupl
             pts = dts if packet.pts is None else packet.pts + offset
             if last is None:
                 shown_until = pts
-            elif restarts := dts < last or bool(may_leap and dts > decoded_until + longest_gap):
+            elif may_leap:
+                restarts = not last <= dts <= decoded_until + longest_gap
+            else:  # here FFmpeg may have guessed the dts
+                restarts = packet.is_keyframe and pts < last
+            if restarts:
                 shift = max(decoded_until - dts, shown_until - pts)
                 offset, dts, pts = offset + shift, dts + shift, pts + shift
             length = packet.duration or (1 if last is None else dts - last)

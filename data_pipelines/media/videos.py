@@ -65,6 +65,8 @@ def _decode(
     damaged = unreported = False
     lost_at = -math.inf
     for packet, lost_data in packets(container, stream):
+        if not packet.size and packet.pts is not None:  # "show the last frame for longer"
+            continue
         try:
             frames = packet.decode()
         except av.InvalidDataError:
@@ -121,16 +123,19 @@ def frame_times(path: Path) -> np.ndarray:
     """Returns each frame's seconds from the first. Headers miscount frames."""
     if is_photo(path):
         return np.array(page_times(path))
-    if may_be_field_coded(path):
+    if packets_may_miscount(path):
         return np.array([frame.seconds for frame in read_video(path)])
     return _packet_times(path)
 
 
-def may_be_field_coded(path: Path) -> bool:
-    """Tells whether a frame may take two packets, so that only decoding can count the frames."""
-    with open_stream(path) as (_, stream):
-        codec = stream.codec_context
-        return codec.name == "h264" and codec.field_order != _PROGRESSIVE
+def packets_may_miscount(path: Path) -> bool:
+    """Tells whether only decoding can count the frames.
+
+    Interlaced H.264 may have a packet for each field, and a cut stream begins with useless ones.
+    """
+    with open_stream(path) as (container, stream):
+        codec, first = stream.codec_context, next(container.demux(stream))
+        return (codec.name == "h264" and codec.field_order != _PROGRESSIVE) or not first.is_keyframe
 
 
 def _packet_times(path: Path) -> np.ndarray:

@@ -77,6 +77,13 @@ def test_joined_recordings_share_a_clock(codec, kind, second_clock, tmp_path):
     assert_frames(write(tmp_path / "joined.MTS", b"".join(parts)), range(1, 25))
 
 
+def test_a_stream_that_was_cut_between_key_frames(tmp_path):
+    video = record(tmp_path / "a.ts", map(textured, range(1, 31)))
+    with av.open(str(video)) as container:
+        cut = [packet.pos for packet in container.demux()][4]
+    assert_frames(write(video, video.read_bytes()[cut:]), range(11, 31))
+
+
 def test_the_default_stream_is_read_and_never_cover_art(tmp_path):
     def with_streams(name, *streams):
         with av.open(str(tmp_path / name), "w") as container:

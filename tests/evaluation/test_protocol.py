@@ -7,7 +7,10 @@ import pytest
 from audd_jax.protocol import plan_protocol, refuse_leak, scored_frames
 from audd_jax.tables import METHODS
 from data_pipelines.errors import UserError
+from data_pipelines.importers import manifest, media
+from data_pipelines.preparation.prepare import prepare
 from data_pipelines.storage.dataset import open_dataset
+from tests.data.numbered_frames import numbered_frame, write, write_video
 from tests.tiny import prepared_with, tiny_config
 
 
@@ -76,6 +79,38 @@ def test_the_same_pictures_under_other_names_are_refused(data_dir, manifests, tm
     prepared_with(disguise, manifests["left"], tmp_path, "right")
     with pytest.raises(UserError, match="also in the training data"):
         plan(tmp_path)
+
+
+def test_other_frames_of_a_training_video_are_refused(tmp_path):
+    def prepared(name, *rows):
+        table = write(tmp_path / "a.csv", "\n".join(["path,subject,split,frame,AU1", *rows]))
+        prepare(manifest.list_frames(table), tmp_path, name, aligned=True)
+
+    for name in ("pair", "anna"):
+        write_video(tmp_path / f"{name}.mp4", [numbered_frame(n, name) for n in range(1, 9)])
+    prepare(media.list_frames(tmp_path / "anna.mp4", 5), tmp_path, "right", aligned=True)
+    shutil.copy(tmp_path / "anna.mp4", tmp_path / "renamed.mov")
+    # One video that shows two people in turn is no leak within their dataset.
+    prepared("left", "pair.mp4,bob,train,1,1", "pair.mp4,eve,test,8,1")
+    protocol = plan(tmp_path)
+    prepared("coded", "renamed.mov,someone,test,2,1")
+    config = tiny_config(data_dir=tmp_path, aus="1")
+    test, _ = scored_frames(config, protocol.test.dataset.alignment, "coded", [], None)
+    assert set(test.column("digest")).isdisjoint(protocol.seen())
+    with pytest.raises(UserError, match=r"someone of coded .* video that is also in the training"):
+        refuse_leak(test, protocol.summary(), protocol.seen())
+
+
+@pytest.mark.parametrize(("one", "other"), [("S01", "s01"), ("Zo\u00eb", "Zoe\u0308")])
+def test_a_subject_is_one_person_however_spelt(one, other, data_dir, tmp_path):
+    protocol = plan(data_dir)
+    protocol.test.dataset.frames.loc[protocol.test.rows[0], "subject"] = one
+    trained = {"labelled": {"dataset": "right", "subjects": [other]}}
+    with pytest.raises(UserError, match="both the training and the test"):
+        refuse_leak(protocol.test, trained, protocol.seen())
+    rows = f"path,subject,split,AU1\na.jpg,{one},train,1\nb.jpg,{other},test,1\n"
+    with pytest.raises(UserError, match=r"line 3: .* keep each subject in one split"):
+        manifest.list_frames(write(tmp_path / "a.csv", rows))
 
 
 def test_aus_are_those_both_datasets_code(data_dir, manifests, tmp_path):

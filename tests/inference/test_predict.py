@@ -18,6 +18,7 @@ from data_pipelines.media.photos import read_photo
 from data_pipelines.media.videos import check_whole, read_video
 from tests import needs
 from tests.data.numbered_frames import encode, write, write_video
+from tests.data.recordings import lose_packet, record, textured
 from tests.inference.conftest import THRESHOLDS
 from tests.inference.scenes import centres, scene
 
@@ -33,7 +34,8 @@ def test_rows_and_columns(predict):
     table = predict("in", "in/b.png")
     assert list(table) == [
         *["input", "frame", "face_id", "timestamp", "confidence", "success", *BOX],
-        *["yaw", "profile", "tiny", *AUS, *(f"{au}_c" for au in AUS)],
+        *["yaw", "profile", "tiny", "damaged", "covered_brows", "covered_eyes", "covered_mouth"],
+        *["turned", *AUS, *(f"{au}_c" for au in AUS)],
     ]
     assert table[["input", "frame", "face_id", "timestamp", "success"]].fillna(
         -1
@@ -44,7 +46,9 @@ def test_rows_and_columns(predict):
         ["in/day 1/a.mp4", 2, -1, 0.04, 0],
         ["in/day 1/a.mp4", 3, 0, 0.5, 1],
     ]
-    assert Path("aus.csv").read_text().splitlines()[4].endswith(",2,,0.04,0.0,0" + "," * 17)
+    assert (
+        Path("aus.csv").read_text().splitlines()[4].endswith(",2,,0.04,0.0,0,,,,,,,,0" + "," * 14)
+    )
     faces = table[table.success == 1]
     assert centres(faces) == pytest.approx([56, 56, 196, 56], abs=4)
     assert (faces.filter(like="_c").to_numpy() == (faces[AUS].to_numpy() >= THRESHOLDS)).all()
@@ -117,6 +121,26 @@ def test_a_video_cut_between_two_frames_is_broken(suffix, predict, capsys):
     table = predict(write(video, video.read_bytes()[:cut]), "--overlay=seen", status=1)
     assert 10 < len(table) <= 20
     assert f"(frames 1 to {len(table)} are coded)" in capsys.readouterr().err
+
+
+def test_a_lost_packet_leaves_marked_rows_and_the_rest_is_coded(predict, tiny_run, capsys):
+    video = record(Path("a.MTS"), map(textured, range(1, 31)))
+    whole = predict(video, "--aligned", model=tiny_run).set_index("frame")
+    table = predict(lose_packet(video, 15, 0), "--aligned", "--overwrite", model=tiny_run)
+    damaged, intact = (table[table.damaged == flag].set_index("frame") for flag in (1, 0))
+    assert len(damaged) and damaged[AUS].isna().all(axis=None) and intact.index[-1] == 30
+    pd.testing.assert_frame_equal(intact, whole.loc[intact.index], check_dtype=False)
+    assert f"a.MTS: {len(damaged)} frames are damaged" in capsys.readouterr().err
+
+
+def test_every_page_is_coded_past_a_locked_folder(predict, monkeypatch, capsys):
+    write(Path("in/locked\x1b[2J/a.png"), ONE)
+    Image.fromarray(ONE).save("in/a.tif", save_all=True, append_images=[Image.fromarray(NOBODY)])
+    monkeypatch.setattr("os.access", lambda path, _: "locked\x1b" not in str(path))
+    table = predict("in", "--overlay=seen", status=1)
+    assert table[["frame", "success"]].values.tolist() == [[1, 1], [2, 0]]
+    errors = capsys.readouterr().err
+    assert r"locked\x1b[2J: this folder can't be opened" in errors and "\x1b[2J" not in errors
 
 
 def test_an_internal_error_is_not_a_missing_face(predict, predictor, monkeypatch, capsys):
