@@ -1,5 +1,6 @@
 """The model as ONNX, converted by jax2onnx and checked in onnxruntime before it is kept."""
 
+import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from audd_jax.models.parameters import Params
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.ops import Numerics
 from audd_jax.workdir.trained_model import TrainedModel
+from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import CROP_SIZE, MESH_POINTS
 
@@ -48,7 +50,11 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
     single = jax2onnx.to_onnx(
         lambda *face: traced(*jax.tree.leaves(params), *face)[0], first, opset=OPSET
     )
-    path.write_bytes(_over_a_batch(single, trials, len(detector.aus)).SerializeToString())
+    batched = _over_a_batch(single, trials, len(detector.aus))
+    thresholds = list(map(float, model.thresholds.values))
+    for key, values in (("aus", list(map(au_name, detector.aus))), ("thresholds", thresholds)):
+        batched.metadata_props.add(key=key, value=json.dumps(values))
+    path.write_bytes(batched.SerializeToString())
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     difference = float(np.abs(session.run([OUTPUT], trials)[0] - expected).max())
@@ -66,11 +72,21 @@ def _over_a_batch(single: Any, inputs: dict[str, np.ndarray], au_count: int) -> 
     from onnx import TensorProto, helper
     from onnx_ir.passes import common as passes
 
-    scan = helper.make_node(
-        "Scan", list(inputs), [OUTPUT], body=single.graph, num_scan_inputs=len(inputs)
-    )
+    # Scan fails on an empty batch, so that one is padded to one face, whose answer is cut off.
+    node, padded = helper.make_node, [f"padded_{name}" for name in inputs]
+    nodes = [
+        node("Constant", [], ["zero"], value_ints=[0]),
+        node("Constant", [], ["one"], value_ints=[1]),
+        node("Shape", ["crops"], ["count"], end=1),
+        node("Sub", ["one", "count"], ["shortfall"]),
+        node("Max", ["shortfall", "zero"], ["spare"]),
+        node("Concat", ["zero", "spare"], ["pads"], axis=0),
+        *(node("Pad", [name, "pads", "", "zero"], [f"padded_{name}"]) for name in inputs),
+        node("Scan", padded, ["scanned"], body=single.graph, num_scan_inputs=len(inputs)),
+        node("Slice", ["scanned", "zero", "count"], [OUTPUT]),
+    ]
     graph = helper.make_graph(
-        [scan],
+        nodes,
         "audd",
         [
             helper.make_tensor_value_info(

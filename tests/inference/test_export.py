@@ -109,7 +109,12 @@ def test_onnxruntime_gives_the_same_probabilities(model_folder, predictor, tmp_p
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     path = tmp_path / "out/model.onnx"
     crops = np.stack([face(), face()[::-1], 255 - face()])
-    [scores] = onnxruntime.InferenceSession(path).run(["probabilities"], {"crops": crops})
+    session = onnxruntime.InferenceSession(path)
+    [scores] = session.run(["probabilities"], {"crops": crops})
+    assert session.run(["probabilities"], {"crops": crops[:0]})[0].shape == (0, 5)
+    tags = session.get_modelmeta().custom_metadata_map
+    assert json.loads(tags["aus"]) == ["AU01", "AU02", "AU04", "AU06", "AU12"]
+    assert json.loads(tags["thresholds"]) == [0.1, 0.3, 0.5, 0.7, 0.9]
     expected = np.asarray(jax.jit(predictor.apply)(predictor.params, crops))
     assert scores == pytest.approx(expected, abs=1e-5)
     assert b".py" not in path.read_bytes()
