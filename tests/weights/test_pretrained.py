@@ -6,6 +6,7 @@ import safetensors.numpy
 import audd_jax
 from audd_jax.cli.main import main
 from audd_jax.models.hybrid import NO_HOOKS
+from audd_jax.tables import BACKBONES
 from audd_jax.weights.files import CONVERTED_FILE, read_weights
 from data_pipelines.errors import UserError
 from tests import needs
@@ -45,6 +46,16 @@ def test_converted_base_equals_timm_without_its_class_token(tmp_path):
     module, params = audd_jax.pretrained(tmp_path / "out")
     ours = jax.jit(module.apply)({"params": params}, images.permute(0, 2, 3, 1).numpy())
     assert relative_error(ours, expected) < 1e-4
+
+
+def test_torchvisions_names_for_vggs_classifier_are_passed_over(tmp_path):
+    def paths(*heads):
+        names = ["features.0.bias", *(f"{head}.bias" for head in heads)]
+        file = tmp_path / f"{heads[0]}.safetensors"
+        safetensors.numpy.save_file({name: np.zeros(4, np.float32) for name in names}, file)
+        return list(read_weights(str(file))(BACKBONES["vgg19"]))
+
+    assert paths("classifier.0", "classifier.6") == paths("head.fc") == ["stages_0/conv_0/bias"]
 
 
 def test_resnet18_stages_equal_timms_on_the_real_weights(resnet18_file):

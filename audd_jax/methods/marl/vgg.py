@@ -8,7 +8,7 @@ from audd_jax.ops import Maps, Numerics
 
 VGG19 = Architecture("vgg19", 64, (2, 2, 4, 4), 150, 6, 1, image_size=224, network="relations")
 _TIMM_LAYERS = (0, 2), (5, 7), (10, 12, 14, 16), (19, 21, 23, 25)
-_NAMES = {r"^(head|pre_logits|features\.(28|30|32|34))\..*": ""} | {
+_NAMES = {r"^(head|pre_logits|classifier|features\.(28|30|32|34))\..*": ""} | {
     rf"^features\.{layer}\.": f"stages_{stage}.conv_{index}."
     for stage, layers in enumerate(_TIMM_LAYERS)
     for index, layer in enumerate(layers)
