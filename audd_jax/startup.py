@@ -1,12 +1,16 @@
 """Process-wide settings that make runs fast. Commands apply them; importing the package doesn't."""
 
 import ctypes
+import os
 import platform
+from contextlib import suppress
+from pathlib import Path
 
 import jax
 import platformdirs
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+CACHE_BYTES = 2 * 10**9
 
 
 def tune_process() -> None:
@@ -27,9 +31,27 @@ def _keep_freed_memory() -> None:
 
 
 def _use_compilation_cache() -> None:
-    """The folder that JAX was given, or else one private to the user, since entries are code."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        folder = platformdirs.user_cache_path("audd-jax") / "compiled"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        jax.config.update("jax_compilation_cache_dir", str(folder))
+    """The folder that JAX was given, or else one private to the user, since entries are code.
+
+    Several hosts get none unasked. Only the first would write it, and on resuming it would skip
+    the autotuning in which hosts with disks of their own wait for it.
+    """
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    if jax.config.values["jax_compilation_cache_dir"] or jax.process_count() > 1:
+        return
+    folder = platformdirs.user_cache_path("audd-jax") / "compiled"
+    with suppress(OSError):  # a read-only home costs time, and nothing else
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        with suppress(FileNotFoundError):  # another command is pruning it
+            _prune(folder)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _prune(folder: Path) -> None:
+    """Deletes the programs used longest ago. JAX's own limit would lock the folder at each use."""
+    entries = [(path.stat(), path) for path in folder.glob("*-cache")]
+    total = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
+        if (total := total + status.st_size) > CACHE_BYTES:
+            path.unlink()

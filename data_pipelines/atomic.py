@@ -1,19 +1,57 @@
 """Outputs that appear whole or not at all."""
 
+import errno
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from data_pipelines.errors import UserError
+
+_PARTIAL = ".partial-"
+_REMEDIES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "make room, or write elsewhere"),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "write elsewhere"),
+}
+
+
+class CannotWrite(UserError, OSError):
+    """The disk is full, or the folder is read-only."""
+
+
+@contextmanager
+def writing(destination: Path) -> Iterator[None]:
+    """Names `destination` in a failure to write, where the system names no file or a hidden one."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, CannotWrite) or error.errno not in _REMEDIES:
+            raise
+        # The block may read other files too, and a refusal to open one of those is its own.
+        if error.filename and not _is_near(Path(error.filename), destination):
+            raise
+        named = CannotWrite(
+            f"{destination}: can't be written ({error.strerror}); {_REMEDIES[error.errno]}"
+        )
+        named.errno = error.errno
+        raise named from error
+
+
+def _is_near(path: Path, destination: Path) -> bool:
+    path, destination = path.absolute(), destination.absolute()
+    is_partial = any(part.startswith(_PARTIAL) for part in path.parts)
+    return is_partial or destination.is_relative_to(path) or path.is_relative_to(destination)
+
 
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at; it becomes `destination` if the block succeeds."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as scratch:
-        partial = Path(scratch) / destination.name
-        yield partial
-        partial.replace(destination)
+    with writing(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=destination.parent) as scratch:
+            partial = Path(scratch) / destination.name
+            yield partial
+            partial.replace(destination)
 
 
 def write_text(destination: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from audd_jax.cli.prepare import add_data_dir
-from data_pipelines.errors import UserError
+from data_pipelines.errors import UserError, escaped
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     if args.csv and args.csv.exists() and not args.overwrite:
         raise UserError(f"{args.csv}: exists already; add --overwrite or name another file")
     dataset = open_dataset(args.data_dir, args.name)
-    print(*dataset.summary.notes, summarise(dataset), sep="\n")
+    print(*map(escaped, dataset.summary.notes), summarise(dataset), sep="\n")
     if args.csv:
         write_csv(label_table(dataset), args.csv)
         print(f"Labels written to {args.csv}")

@@ -6,12 +6,14 @@ chosen one is imported, and it imports heavy libraries inside `run`, so help is 
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
 from data_pipelines.errors import UserError
 
 _PREFIX = "--config."
+_TRAINING_COMMANDS = ("train", "study")
 COMMANDS = {
     "prepare": "detect, align and store the faces of a dataset or of your own files",
     "inspect": "show what a prepared dataset holds",
@@ -29,6 +31,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
+        if args.command not in _TRAINING_COMMANDS:  # JAX would claim 75% of every card at once
+            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         return args.run(args) or 0
     except BrokenPipeError:  # as in `audd inspect NAME | head`
         return 141
@@ -65,7 +69,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         if words and words[0] == name:
             command = importlib.import_module(f"audd_jax.cli.{name}")
             command.add_arguments(subparser)
-            subparser.set_defaults(run=command.run)
+            subparser.set_defaults(run=command.run, command=name)
             if getattr(command, "TAKES_OVERRIDES", False):
                 words, given.overrides = split_overrides(words)
     return parser.parse_args(words, given)

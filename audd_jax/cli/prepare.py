@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from data_pipelines.errors import escaped
 from data_pipelines.registry import DATASETS, DEFAULT_DATA_DIR
 
 
@@ -40,7 +40,7 @@ IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
         "help": "an AU is present from this intensity up (DISFA: 2 by default)",
     },
     "fps": {
-        "type": _number(float, 0, 1e6, "a rate of 0 or more"),
+        "type": _number(float, 0, 1e6, "a rate from 0 to 1,000,000"),
         "default": 5,
         "help": "frames to take per second of video, or 0 for all (default: 5)",
     },
@@ -98,7 +98,7 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
     add_data_dir(parser)
     parser.add_argument(
         "--workers",
-        type=_number(int, 1, math.inf, "a count of 1 or more"),
+        type=_number(int, 1, 1024, "a count from 1 to 1,024"),
         metavar="N",
         help="frames to work on at once (default: one per core)",
     )
@@ -116,7 +116,7 @@ def run(args: argparse.Namespace) -> None:
     listing = importer.list_frames(args.source, **given)
     # Before the long wait, so that a wrong choice can be stopped at once.
     for note in listing.notes:
-        print(note, flush=True)
+        print(escaped(note), flush=True)
     dataset = prepare(
         listing,
         args.data_dir,

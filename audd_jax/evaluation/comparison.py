@@ -8,6 +8,7 @@ from audd_jax.evaluation.evaluate import (
     Result,
     held_out_frames,
     per_au,
+    unless_read_only,
     write_result,
 )
 from audd_jax.evaluation.predictions import Predictions, predict
@@ -48,7 +49,8 @@ def compare(
     # The fingerprint keeps apart runs whose folders have one name, such as seed0.
     stem = f"{name}-{split}-{against.resolve().name}-{second.fingerprint[:8]}"
     if hosts.is_first() and is_workdir(workdir):
-        write_result(workdir / "comparisons" / f"{stem}.json", result)
+        with unless_read_only(workdir):
+            write_result(workdir / "comparisons" / f"{stem}.json", result)
     return result
 
 

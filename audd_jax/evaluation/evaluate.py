@@ -1,6 +1,10 @@
 """Score a workdir's model on one split, and store the result beside it."""
 
+import errno
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +27,7 @@ from audd_jax.thresholds import CALIBRATION, ESTIMATED, read_calibration
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.record import Record, is_workdir, read_seen
 from audd_jax.workdir.trained_model import TrainedModel
-from data_pipelines.atomic import write_text
+from data_pipelines.atomic import CannotWrite, write_text
 from data_pipelines.errors import UserError
 from data_pipelines.registry import DEFAULT_DATA_DIR
 from data_pipelines.spreadsheet import write_csv
@@ -53,9 +57,21 @@ def evaluate(
     predictions = predict(model, frames, split)
     result = summarise(workdir, model, predictions)
     if hosts.is_first() and (out or is_workdir(workdir)):
-        write_csv(predictions.table(), per_frame)
-        write_result(results, result)
+        with nullcontext() if out else unless_read_only(workdir):
+            write_csv(predictions.table(), per_frame)
+            write_result(results, result)
     return result
+
+
+@contextmanager
+def unless_read_only(workdir: Path) -> Iterator[None]:
+    """Lets someone else's run be scored, though its results can't be stored beside it."""
+    try:
+        yield
+    except CannotWrite as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        print(f"Note: {workdir} is read-only, so the results are not stored.", file=sys.stderr)
 
 
 def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> Result:

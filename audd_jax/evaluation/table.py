@@ -8,6 +8,7 @@ import pandas as pd
 from audd_jax.evaluation.evaluate import Result
 from audd_jax.evaluation.resampling import FEWEST_SUBJECTS
 from audd_jax.thresholds import FIXED, THRESHOLD
+from data_pipelines.errors import escaped
 
 FURTHER_METRICS = {
     "precision": "precision",
@@ -53,8 +54,8 @@ def format_comparison(result: Result) -> str:
     lines = [
         f"Paired F1 (%) on {result['dataset']} {result['split']}: {result['frames']:,} frames of "
         f"{result['subjects']} subjects",
-        f"A is {result['workdir']}, with {result['thresholds_are']} thresholds",
-        f"B is {result['against']}, with {result['against_thresholds_are']} thresholds",
+        f"A is {escaped(result['workdir'])}, with {result['thresholds_are']} thresholds",
+        f"B is {escaped(result['against'])}, with {result['against_thresholds_are']} thresholds",
         _text(rows),
         *([] if result["mean_difference_interval"] else [_NO_INTERVAL]),
         "This compares two trained models. It does not cover how runs vary with the seed.",
@@ -89,7 +90,7 @@ def cautions(result: Result) -> list[str]:
         )
     if result["collapse"]:
         lines.append(f"WARNING: {result['collapse']}")
-    return lines
+    return list(map(escaped, lines))
 
 
 def cells(result: Result, metric: str, style: str = ".1f") -> dict[str, str]:
@@ -137,4 +138,5 @@ def _ends(result: Result, metric: str, title: str, style: str = ".1f") -> dict[s
 
 
 def _text(rows: Mapping[str, Mapping[str, str]]) -> str:
-    return pd.DataFrame(list(rows.values()), index=list(rows)).to_string(col_space=6)
+    names = list(map(escaped, rows))
+    return pd.DataFrame(list(rows.values()), index=names).to_string(col_space=6)

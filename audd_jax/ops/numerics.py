@@ -42,6 +42,9 @@ class Numerics:
 def choose_numerics(precision: str = "auto") -> Numerics:
     """The fastest arithmetic of this precision on the default device."""
     device = jax.local_devices()[0]
+    # Other GPUs have neither cuDNN's attention nor XLA's bf16 products, whatever a run has stored.
+    if device.platform == "gpu" and not _is_ampere_or_later(device):
+        precision = "float32"
     if precision == "float32" or (precision == "auto" and not _gains_from_bfloat16(device)):
         return Numerics(platform=device.platform)
     # XLA:CPU uses its bf16 kernels only for products that it may return in float32.
@@ -49,9 +52,12 @@ def choose_numerics(precision: str = "auto") -> Numerics:
     return Numerics(jnp.bfloat16, results, device.platform)
 
 
+def _is_ampere_or_later(device: jax.Device) -> bool:
+    major = str(device.compute_capability).partition(".")[0]  # "8.6", or AMD's "gfx90a"
+    return major.isdigit() and int(major) >= 8
+
+
 def _gains_from_bfloat16(device: jax.Device) -> bool:
-    if device.platform == "gpu":
-        return float(device.compute_capability) >= 8
     if device.platform == "cpu":
         flags = Path("/proc/cpuinfo")
         return flags.exists() and "avx512_bf16" in flags.read_text()

@@ -6,6 +6,7 @@ import os
 import re
 import runpy
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from audd_jax.models.detector import Detector
 from audd_jax.ops.numerics import choose_numerics
 from audd_jax.settings.defaults import PRESETS, assigned, defaults
 from audd_jax.tables import BACKBONES, CONFIGS, METHODS, NETWORKS
-from data_pipelines.atomic import write_text
+from data_pipelines.atomic import CannotWrite, write_text
 from data_pipelines.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -60,7 +61,8 @@ def load_config(name_or_path: str | Path) -> ConfigDict:
     if all(table.is_shipped(name) for table in tables for name in table):
         return config
     token = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
-    write_text(_definitions_note(token), str(path.resolve()))
+    with suppress(CannotWrite):  # in a read-only home, AUDD_DEFINITIONS names the file instead
+        write_text(_definitions_note(token), str(path.resolve()))
     return with_values(config, {"definitions": token})
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from audd_jax.studies.summary import OURS, Line, Table
 from data_pipelines.atomic import atomic_path, write_text
+from data_pipelines.errors import escaped
 from data_pipelines.spreadsheet import write_csv
 
 CAPTION = (
@@ -15,6 +16,7 @@ CAPTION = (
 )
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "<": "$<$", ">": "$>$", "->": r"$\rightarrow$", "|": "$|$"}
+_LATEX |= {mark: f"{{{mark}}}" for mark in "[]*"}  # after \\ or a rule, these would be its options
 
 
 def write_tables(tables: list[Table], stem: Path) -> None:
@@ -33,13 +35,13 @@ def markdown(tables: list[Table]) -> str:
         header, *rows = _cells(table)
         grid = [header, ["---"] * len(header), *rows]
         body = "\n".join(f"| {' | '.join(map(escape, row))} |" for row in grid)
-        blocks.append(f"### {escape(table.title)}\n\n{body}\n\n")
+        blocks.append(f"### {escape(escaped(table.title))}\n\n{body}\n\n")
     return "".join(blocks) + CAPTION + "\n"
 
 
 def latex(tables: list[Table]) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"->|[\\~^±<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), text)
+        return re.sub(r"->|[\\~^±<>|&%$#_{}[\]*]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), text)
 
     blocks = ["% Needs the booktabs and graphicx packages."]
     for table in tables:
@@ -47,7 +49,7 @@ def latex(tables: list[Table]) -> str:
         header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in cells)
         blocks += [
             r"\begin{table*}",
-            rf"\caption{{{escape(f'{table.title}. {CAPTION}')}}}",
+            rf"\caption{{{escape(f'{escaped(table.title)}. {CAPTION}')}}}",
             rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
@@ -67,7 +69,7 @@ def _cells(table: Table) -> list[list[str]]:
 
     rows = [
         [
-            f"{line.label} ({line.note})" if line.note else line.label,
+            escaped(f"{line.label} ({line.note})" if line.note else line.label),
             *(figure(line, column) for column in columns),
             str(line.seeds or "-"),
         ]

@@ -30,7 +30,21 @@ from data_pipelines.faces.geometry import AS_GIVEN, CROP_SIZE, MESH_POINTS
 
 _LARGEST_FOR_A_CPU = 128  # pixels
 _MAY_BE_ZERO = ("seed",)  # every other whole number counts something
-_BELOW = {"seed": 2**31, "source_only_share": 1, "optimiser.ramp_share": 1}
+_BELOW = {"source_only_share": 1, "optimiser.ramp_share": 1}
+MOST_STEPS = 10**9  # also the limit of any whole number that has none of its own
+MOST_IMAGES = 16_384  # in a step
+MOST_PARAMETERS = 2 * 10**9
+_MOST_DEPTH = 64
+_AT_MOST = {
+    "seed": 2**31 - 1,
+    "epochs": 10**6,
+    "batch_size": MOST_IMAGES,
+    "mcd.generator_steps": 64,
+    "model.image_size": 1024,
+    "model.stem_width": 512,
+    "model.width": 4096,
+    "model.block_depth": _MOST_DEPTH,
+}
 
 
 def check_config(config: ConfigDict) -> None:
@@ -60,6 +74,9 @@ def check_config(config: ConfigDict) -> None:
         )
         if type(value) in (int, float) and not lowest <= value < limit:
             _refuse(key, value, f"at least {lowest} and below {limit}")
+        most = _AT_MOST.get(key, MOST_STEPS if type(value) is int else None)
+        if most and value > most:
+            _refuse(key, value, f"at most {most:,}")
     if len(set(config.aus)) < len(config.aus):
         _refuse("aus", config.aus, "without repeats")
     _check_model(Architecture(**config.model), config.method)
@@ -67,6 +84,11 @@ def check_config(config: ConfigDict) -> None:
     if config.batch_size % (devices * config.micro_batches) and "batch_size" in relevant(config):
         parts = f"{devices} device(s) times micro_batches={config.micro_batches}"
         _refuse("batch_size", config.batch_size, f"a multiple of {parts}")
+
+
+def check_length(config: ConfigDict) -> None:
+    if config.steps > MOST_STEPS:
+        _refuse("epochs", config.epochs, f"few enough to take at most {MOST_STEPS:,} steps")
 
 
 def check_data(trainer: Trainer, protocol: Protocol) -> None:
@@ -79,6 +101,11 @@ def check_data(trainer: Trainer, protocol: Protocol) -> None:
             )
         parameter_shapes(trainer.detector)  # such a network may refuse an AU
     for phase in trainer.phases:
+        if phase.sampler.size > MOST_IMAGES:
+            raise UserError(
+                f"A step of method {trainer.config.method} would take {phase.sampler.size:,} "
+                f"images, and may take {MOST_IMAGES:,}. Lower its keys in docs/config.md."
+            )
         phase.sampler.over(protocol.labelled, phase.seed)
 
 
@@ -142,8 +169,9 @@ def check_hardware(model: Architecture) -> None:
     if jax.default_backend() != "cpu" or asked_for_cpu or not shutil.which("nvidia-smi"):
         return
     message = (
-        "This machine has NVIDIA's driver, but JAX sees only the CPU. Install the `cuda` extra and "
-        "check that the job was given a GPU, or set JAX_PLATFORMS=cpu to train on the CPU."
+        "This machine has NVIDIA's driver, but JAX sees only the CPU. Check that the job was given "
+        "a GPU, and install the `cuda` extra or, for a driver below 580 or a card before Turing "
+        "such as a V100, `cuda12` in its place. JAX_PLATFORMS=cpu trains on the CPU."
     )
     if model.image_size > _LARGEST_FOR_A_CPU:
         raise UserError(message)
@@ -165,6 +193,12 @@ def _check_model(model: Architecture, name: str) -> None:
         _refuse("model.stage_depths", depths, "three positive numbers")
     elif not 1 <= len(depths) <= most or min(depths) < 1:
         _refuse("model.stage_depths", depths, f"one to {most} positive numbers")
+    if max(depths, default=0) > _MOST_DEPTH:
+        _refuse("model.stage_depths", depths, f"at most {_MOST_DEPTH} each")
+    # A transformer layer has 12 width² weights, and the hybrid has three blocks of them.
+    if model.network == "hybrid" and 36 * model.block_depth * model.width**2 > MOST_PARAMETERS:
+        wanted = f"low enough for {MOST_PARAMETERS:,} parameters at model.width={model.width}"
+        _refuse("model.block_depth", model.block_depth, wanted)
     if model.span > CROP_SIZE:
         _refuse("model.span", model.span, f"at most {CROP_SIZE}")
     if model.image_size % model.stride:

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,13 @@ from audd_jax.protocol import Protocol, plan_protocol, refuse_leak, select, stor
 from audd_jax.settings.defaults import assigned
 from audd_jax.settings.loading import expand_preset, flatten, with_values
 from audd_jax.tables import METHODS
-from audd_jax.training.checks import check_config, check_data, check_division, check_hardware
+from audd_jax.training.checks import (
+    check_config,
+    check_data,
+    check_division,
+    check_hardware,
+    check_length,
+)
 from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer
 from audd_jax.training.warm_start import (
@@ -72,6 +78,7 @@ def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
     if inherited := inherited_aus(parent, config, protocol.aus) if parent else inherited:
         protocol = replace(protocol, aus=tuple(sorted({*protocol.aus, *inherited})))
     config, alignment = _resolved(config, protocol, kept), protocol.labelled.dataset.alignment
+    check_length(config)
     record = Record(
         config, alignment, protocol.summary(), chosen, [current_code(config)], inherited
     )
@@ -91,14 +98,26 @@ def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
     check_data(trainer, protocol)
     check_hardware(trainer.detector.architecture)
     hosts.require_same(flatten(config) | {"data_dir": None}, record.data, workdir.resolve())
-    with claimed(workdir) if hosts.is_first() else nullcontext():
+    with (
+        claimed(workdir) if hosts.is_first() else nullcontext(),
+        _in_use(protocol),
+        _memory_advice(config),
+    ):
         state = _open(trainer, planned, workdir)
         if (start := int(state.step)) == config.steps:
             print(f"{workdir} has already finished its {start:,} steps.", file=sys.stderr)
             return
         print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
-        with Saver(workdir, start) as saver, _memory_advice(config):
+        with Saver(workdir, start) as saver:
             run_loop(trainer, protocol, state, saver, Logs(workdir, start))
+
+
+@contextmanager
+def _in_use(protocol: Protocol) -> Iterator[None]:
+    with ExitStack() as held:
+        for frames in filter(None, [protocol.labelled, protocol.unlabelled, protocol.selection]):
+            held.enter_context(frames.dataset.in_use())
+        yield
 
 
 def _has_progress(workdir: Path) -> bool:
@@ -152,13 +171,13 @@ def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
 def _memory_advice(config: ConfigDict) -> Iterator[None]:
     try:
         yield
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except (jax.errors.JaxRuntimeError, MemoryError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
         share = config.batch_size // jax.device_count()
         more = [parts for parts in range(config.micro_batches + 1, share + 1) if share % parts == 0]
         remedy = (
-            f"pass --config.micro_batches={more[0]}" if more else "choose fewer or smaller images"
+            f"pass --config.micro_batches={more[0]}" if more else "choose a smaller model or batch"
         )
         raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 

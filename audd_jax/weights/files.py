@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import huggingface_hub.errors
+import huggingface_hub
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -63,7 +63,7 @@ def _locate(name_or_path: str) -> Path:
     repository = name_or_path if "/" in name_or_path else f"timm/{name_or_path}"
     try:
         return Path(huggingface_hub.hf_hub_download(repository, _TIMM_FILE))
-    except (OSError, huggingface_hub.errors.HFValidationError) as error:
+    except Exception as error:  # the errors of its HTTP and Xet clients share no other base
         raise UserError(
             f"{name_or_path} is no file, and could not be downloaded ({type(error).__name__}). "
             f"Fetch https://huggingface.co/{repository}/resolve/main/{_TIMM_FILE} elsewhere and "

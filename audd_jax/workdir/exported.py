@@ -144,10 +144,11 @@ def _download(repository: str) -> Path:
     try:
         wanted = [DESCRIPTION_FILE, WEIGHTS_FILE]
         return Path(huggingface_hub.snapshot_download(repository, allow_patterns=wanted))
-    except (OSError, huggingface_hub.errors.HFValidationError) as error:
+    except Exception as error:  # the errors of its HTTP and Xet clients share no other base
         raise UserError(
             f"{repository} is no folder here, and could not be fetched from Hugging Face "
-            f"({type(error).__name__}). Check the name, or log in with `hf auth login`."
+            f"({type(error).__name__}). Check the name, log in with `hf auth login`, or fetch its "
+            f"{DESCRIPTION_FILE} and {WEIGHTS_FILE} elsewhere and name their folder."
         ) from error
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -15,6 +14,7 @@ from audd_jax.settings.loading import flatten
 from audd_jax.settings.stored import chosen_in_format_1, stored_config
 from data_pipelines.atomic import atomic_path, write_text
 from data_pipelines.errors import UserError, first_line
+from data_pipelines.locks import exclusive
 
 FORMAT_VERSION = 2
 CONFIG_FILE, RUN_FILE, SEEN_FILE, LOCK_FILE = "config.json", "run.json", "seen.npy", ".lock"
@@ -86,13 +86,8 @@ def claimed(workdir: Path) -> Iterator[None]:
     if "\\" in workdir.resolve().as_posix():
         raise UserError(f"{workdir}: Orbax cannot keep checkpoints under a name with a backslash.")
     workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / LOCK_FILE).acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(
-            f"Another run is training in {workdir}. Choose another --workdir."
-        ) from error
-    with lock:
+    refusal = f"Another run is training in {workdir}. Choose another --workdir."
+    with exclusive(workdir / LOCK_FILE, refusal):
         yield
 
 

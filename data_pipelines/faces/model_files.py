@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import os
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +41,18 @@ def model_bytes(model: ModelFile) -> np.ndarray:
 
 @functools.cache
 def _load(model: ModelFile, folder: str | None) -> np.ndarray:
-    path = Path(folder) / model.name if folder else _download(model)
+    if folder:
+        return _read(model, Path(folder) / model.name)
+    cache = platformdirs.user_cache_path("audd") / "face-models"
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    if os.access(cache / model.name, os.R_OK) or os.access(cache, os.W_OK):
+        return _read(model, _download(model, cache))
+    with tempfile.TemporaryDirectory() as scratch:  # the home folder is read-only
+        return _read(model, _download(model, Path(scratch)))
+
+
+def _read(model: ModelFile, path: Path) -> np.ndarray:
     if not path.is_file():
         raise UserError(
             f"{path}: not in the folder AUDD_FACE_MODELS names; get it from {model.url}"
@@ -51,10 +64,9 @@ def _load(model: ModelFile, folder: str | None) -> np.ndarray:
     return np.frombuffer(content, np.uint8)
 
 
-def _download(model: ModelFile) -> Path:
+def _download(model: ModelFile, cache: Path) -> Path:
     import pooch
 
-    cache = platformdirs.user_cache_path("audd") / "face-models"
     try:
         return Path(pooch.retrieve(model.url, f"sha256:{model.sha256}", model.name, cache))
     except (OSError, ValueError) as error:

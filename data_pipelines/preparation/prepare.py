@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from data_pipelines.atomic import writing
 from data_pipelines.aus import au_name
 from data_pipelines.cores import usable_cores
 from data_pipelines.errors import UserError
@@ -20,7 +21,12 @@ from data_pipelines.preparation.cropping import crop_all
 from data_pipelines.preparation.pictures import loaders, recording_digests
 from data_pipelines.preparation.shards import KEPT, Shard
 from data_pipelines.preparation.summary import LEFT_OUT_FILE, reasons_text
-from data_pipelines.preparation.workspace import Workspace, open_workspace, sole_writer
+from data_pipelines.preparation.workspace import (
+    Workspace,
+    open_workspace,
+    refuse_if_in_use,
+    sole_writer,
+)
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage import tfds_format
 from data_pipelines.storage.dataset import PreparedDataset, is_prepared, open_dataset
@@ -48,8 +54,9 @@ def prepare(
         raise UserError(f"'{name}' can't name a dataset; use letters, digits, - and _")
     alignment = AS_GIVEN if aligned else ALIGNMENT
     fingerprint = _fingerprint(listing, alignment)
-    with sole_writer(data_dir, name):
+    with writing(data_dir / name), sole_writer(data_dir, name):
         if not _already_done(data_dir / name, fingerprint, overwrite):
+            refuse_if_in_use(data_dir / name)
             workspace = open_workspace(data_dir, name, fingerprint)
             plan = shards.plan_shards(listing)
             outcomes = _write_shards(workspace, plan, listing, aligned, workers or usable_cores())

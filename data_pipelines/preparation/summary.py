@@ -29,7 +29,7 @@ def label_table(dataset: PreparedDataset) -> pd.DataFrame:
     """A row per stored frame; an unknown label is an empty cell."""
     labels = pd.DataFrame(dataset.labels, columns=map(au_name, dataset.aus), dtype="Int8")
     keys = dataset.frames[["subject", "sequence", "frame", "split"]]
-    return keys.join(labels.mask(dataset.labels == UNKNOWN))
+    return keys.join(labels.mask(labels == UNKNOWN)) if dataset.aus else keys
 
 
 def far_apart(rate: float, published: float) -> bool:

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from data_pipelines.atomic import atomic_path
 from data_pipelines.errors import UserError
+from data_pipelines.locks import exclusive, is_being_read
 from data_pipelines.storage.dataset import unfinished_folder
+from data_pipelines.storage.index import SUMMARY_FILE
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Workspace:
 
     def publish(self, destination: Path) -> None:
         """A dataset that is being replaced stays usable until this moment."""
+        refuse_if_in_use(destination)
         if destination.exists():
             destination.rename(self.root / "replaced")
         self.dataset.rename(destination)
@@ -59,14 +61,17 @@ def open_workspace(data_dir: Path, name: str, fingerprint: str) -> Workspace:
     return workspace
 
 
+def refuse_if_in_use(dataset: Path) -> None:
+    if is_being_read(dataset / SUMMARY_FILE):
+        raise UserError(
+            f"{dataset}: a training run is reading it; give the same command when that has "
+            "ended, or choose another --name"
+        )
+
+
 @contextmanager
 def sole_writer(data_dir: Path, name: str) -> Iterator[None]:
     data_dir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(data_dir / f".{name}.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(
-            f"{data_dir / name}: another `audd prepare` is writing it; wait for that to end"
-        ) from None
-    with lock:
+    refusal = f"{data_dir / name}: another `audd prepare` is writing it; wait for that to end."
+    with exclusive(data_dir / f".{name}.lock", refusal):
         yield

@@ -1,11 +1,13 @@
 """Open a prepared dataset and read its crops in any order."""
 
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import MESH_POINTS
+from data_pipelines.locks import being_read
 from data_pipelines.registry import prepare_command
 from data_pipelines.storage import tfrecord
 from data_pipelines.storage.index import PREPARE_AGAIN, SUMMARY_FILE, read_index
@@ -41,6 +43,10 @@ class PreparedDataset:
         record = self._record(row, shard, offset, length)
         return np.frombuffer(record, "<f4", MESH_POINTS * 2, start).reshape(-1, 2).copy()
 
+    def in_use(self) -> AbstractContextManager[None]:
+        """Keeps `audd prepare --overwrite` from replacing the dataset meanwhile."""
+        return being_read(self.folder / SUMMARY_FILE)
+
     def _require_whole(self, shard: int, size: int) -> None:
         path = self._shards[shard]
         if not path.is_file():
@@ -57,10 +63,16 @@ class PreparedDataset:
         )
 
     def _record(self, row: int, shard: int, offset: int, length: int) -> bytes:
-        with self._shards[shard].open("rb", buffering=0) as file:
+        record = b""
+        with suppress(FileNotFoundError), self._shards[shard].open("rb", buffering=0) as file:
             file.seek(offset)
             record = file.read(length)
-        if not tfrecord.is_intact(record):
+        if len(record) < length or not tfrecord.is_intact(record):
+            if read_index(self._shards[shard].parent).summary != self.summary:
+                raise UserError(
+                    f"{self.folder}: was prepared anew while it was being read; start again"
+                )
+            self._require_whole(shard, self.summary.shards[self._shards[shard].name])
             raise UserError(
                 f"{self._shards[shard]}: the record of row {row}, at byte {offset}, is damaged; "
                 f"{PREPARE_AGAIN}"

@@ -1,6 +1,8 @@
 import gc
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -113,6 +115,10 @@ def test_names_stay_text(tmp_path):
     assert r"\<b>\|100%" in markdown(tables)
     assert r"a\_b $\rightarrow$ c" in latex(tables)
     assert r"100\%" in latex(tables)
+    for label in ("[a]", "*a", "\x1b[2J"):  # after \\, LaTeX reads [ and * as its options
+        line = replace(tables[0].lines[0], label=label)
+        text = latex([replace(tables[0], lines=[line])])
+        assert not re.search(r"^[\[*]|\x1b", text, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
