@@ -1,4 +1,4 @@
-"""What some tests need beyond the project. Users get a skip with the reason; CI gets a failure."""
+"""What some tests need beyond the project. Users get a skip with the reason; `.ci/run` fails."""
 
 import importlib
 import os
@@ -10,8 +10,8 @@ SHARED = Path(os.environ.get("AUDD_TEST_DATA", Path(__file__).parents[2] / "shar
 
 
 def unavailable(reason):
-    if os.environ.get("CI"):
-        pytest.fail(f"{reason}; CI may not skip", pytrace=False)
+    if os.environ.get("AUDD_TEST_NO_SKIPS"):
+        pytest.fail(f"{reason}; AUDD_TEST_NO_SKIPS forbids skipping", pytrace=False)
     pytest.skip(reason)
 
 
@@ -34,5 +34,5 @@ def download(repository):
 
     try:
         return huggingface_hub.hf_hub_download(repository, "model.safetensors")
-    except OSError:
+    except Exception:  # a proxy's refusal is no OSError
         unavailable(f"needs to download {repository}")

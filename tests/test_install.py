@@ -35,7 +35,7 @@ def test_the_installed_commands_work(python, way, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    # `.ci/run` fills one with requirements.txt beforehand, which is most of this test's time.
+    # `.ci/run` fills one beforehand, with the lowest versions that requirements.txt allows.
     venv = Path(os.environ.get("AUDD_TEST_VENV", ""))
     if PYTHONS or not venv.name:
         run(python, "-m", "venv", venv := tmp_path / "venv")
