@@ -27,7 +27,7 @@ def overlay_paths(inputs: list[Input], folder: Path) -> dict[Input, Path]:
     files = {
         source: source.path.parent.resolve() / source.path.name for source in inputs if source.path
     }
-    root = os.path.commonpath([path.parent for path in files.values()] or ["."])
+    root = os.path.commonpath([path.parent for path in files.values()] or [folder])
     return {
         source: folder / f"{path.relative_to(root)}.overlay.{'mp4' if source.is_video else 'jpg'}"
         for source, path in files.items()

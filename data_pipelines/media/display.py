@@ -4,6 +4,7 @@ import functools
 import threading
 
 import av
+import av.filter
 import cv2
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
