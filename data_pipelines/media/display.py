@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
 
+from data_pipelines.media.photos import in_8_bits
+
 _HDR = (ColorTrc.ARIB_STD_B67, ColorTrc.SMPTE2084)  # HLG and PQ
 # HDR's reference white becomes white. FFmpeg's perceptual intent would darken a face by a quarter.
 _TO_SDR = "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
@@ -20,6 +22,7 @@ def as_shown(
     pixel_aspect: float,
     before: av.VideoFrame | None = None,
     after: av.VideoFrame | None = None,
+    white: int | None = None,
 ) -> np.ndarray:
     """Returns uint8 RGB [height, width, 3]. An interlaced frame is rebuilt from its neighbours."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
@@ -27,12 +30,20 @@ def as_shown(
         frame = _deinterlaced(before, frame, after)
     if frame.color_trc in _HDR or frame.color_primaries == ColorPrimaries.BT2020:
         frame = _in_sdr(frame)
-    image: np.ndarray = frame.to_ndarray(format="rgb24")
+    image: np.ndarray = (
+        in_8_bits(deep_samples(frame), white) if white else frame.to_ndarray(format="rgb24")
+    )
     if pixel_aspect != 1:  # camcorders store pixels that are not square
         image = cv2.resize(image, None, fx=pixel_aspect, fy=1)
     if matrix is not None:
         image = _upright(image, np.frombuffer(bytes(matrix), np.int32).tolist())
     return np.ascontiguousarray(image)
+
+
+def deep_samples(frame: av.VideoFrame) -> np.ndarray:
+    return frame.to_ndarray(
+        format="gray16le" if frame.format.name.startswith("gray") else "rgb48le"
+    )
 
 
 def _upright(image: np.ndarray, matrix: list[int]) -> np.ndarray:

@@ -41,7 +41,7 @@ def read_photo(path: Path, content: bytes | None = None) -> np.ndarray:
     """Upright uint8 RGB [height, width, 3]. With `content`, `path` only names it in errors."""
     with _opened(path, content) as (file, photo):
         samples = _samples(photo, file)
-        return samples if samples.dtype == np.uint8 else _in_8_bits(samples, _white(samples))
+        return samples if samples.dtype == np.uint8 else in_8_bits(samples, white_of(samples))
 
 
 def has_pages(path: Path) -> bool:
@@ -62,7 +62,7 @@ def read_pages(path: Path) -> Iterator[tuple[float, np.ndarray]]:
         for page in _pages(photo):
             if (samples := _samples(page, file)).dtype != np.uint8:
                 white = white or _white_of_all_pages(path)  # or a dark page would be brightened
-                samples = _in_8_bits(samples, white)
+                samples = in_8_bits(samples, white)
             yield milliseconds / 1000, samples
             milliseconds += page.info.get("duration") or UNTIMED_PAGE_MILLISECONDS
 
@@ -139,7 +139,7 @@ def _deep_colour(file: BinaryIO, page: int) -> np.ndarray | None:
     return pages[0][..., ::-1] if pages else None
 
 
-def _white(samples: np.ndarray) -> int:
+def white_of(samples: np.ndarray) -> int:
     """Returns the top of the smallest usual range that holds the values. Files don't state it."""
     if samples.dtype.kind != "f":
         return next(2**bits - 1 for bits in SENSOR_BITS if int(samples.max()) < 2**bits)
@@ -152,10 +152,10 @@ def _white_of_all_pages(path: Path) -> int:
     with _opened(path) as (file, photo):
         pages = (_samples(page, file) for page in _pages(photo))
         # An 8-bit page among deep colour ones is one whose high bytes were bright.
-        return max(65535 if page.dtype == np.uint8 else _white(page) for page in pages)
+        return max(65535 if page.dtype == np.uint8 else white_of(page) for page in pages)
 
 
-def _in_8_bits(samples: np.ndarray, white: int) -> np.ndarray:
+def in_8_bits(samples: np.ndarray, white: int) -> np.ndarray:
     levels = np.rint(samples * 255.0) if white == 1 else samples // float((white + 1) // 256)
     image = levels.clip(0, 255).astype(np.uint8)
     return image if image.ndim == 3 else np.dstack([image] * 3)

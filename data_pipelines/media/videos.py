@@ -14,13 +14,14 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from data_pipelines.media.display import as_shown
+from data_pipelines.media.display import as_shown, deep_samples
 from data_pipelines.media.errors import Unreadable
 from data_pipelines.media.kinds import is_photo
-from data_pipelines.media.photos import page_times, read_pages
+from data_pipelines.media.photos import page_times, read_pages, white_of
 from data_pipelines.media.streams import Container, frame_rate, open_stream, packets
 
 MISSING_SECONDS = 0.25  # by which a whole file may fall short of its stated duration
+_SENSOR_FORMATS = ("gray16", "rgb48", "bgr48", "gbrp16")  # cameras put fewer bits in these
 _PROGRESSIVE = 1  # FFmpeg's AV_FIELD_PROGRESSIVE
 
 
@@ -47,12 +48,26 @@ def read_video(path: Path) -> Generator[VideoFrame, None, None]:
         return
     with open_stream(path) as (container, stream):
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        is_deep = (stream.codec_context.pix_fmt or "").startswith(_SENSOR_FORMATS)
+        white = _white_of_all_frames(path) if is_deep else None
         # AVI stamps frames in the order in which they are stored, not that in which they are shown.
         stamps = _packet_times(path).tolist() if container.format.name == "avi" else []
         frames = _numbered(_decode(container, stream), iter(stamps), 1 / frame_rate(stream))
         for before, (frame, number, seconds, damaged), after in _with_neighbours(frames):
-            rgb = partial(as_shown, frame, pixel_aspect, before, after)
+            rgb = partial(as_shown, frame, pixel_aspect, before, after, white)
             yield VideoFrame(number, seconds, rgb, damaged)
+
+
+def _white_of_all_frames(path: Path) -> int:
+    white = 0
+    with open_stream(path) as (container, stream):
+        for frame, _ in _decode(container, stream):
+            if (
+                frame is not None
+                and (white := max(white, white_of(deep_samples(frame)))) == 2**16 - 1
+            ):
+                break
+    return white
 
 
 def _decode(

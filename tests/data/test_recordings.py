@@ -273,3 +273,13 @@ def test_a_locked_subfolder_is_named_and_the_rest_is_read(tmp_path, prepare, mon
     monkeypatch.setattr(os, "scandir", scandir)
     assert list(prepare("media", tmp_path / "in", "--aligned").frames.subject) == ["open/a.jpg"]
     assert f"could not be opened: {tmp_path}/in/locked" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize(("given", "stored"), [("gray16le", "gray16le"), ("rgb48le", "gbrp16le")])
+def test_a_sensors_bits_in_a_16_bit_video_fill_the_range(tmp_path, bits, given, stored):
+    levels, shape = [3, 100, 250], (32, 32) if given == "gray16le" else (32, 32, 3)
+    pictures = (np.full(shape, level << (bits - 8), np.uint16) for level in levels)
+    frames = [av.VideoFrame.from_ndarray(picture, format=given) for picture in pictures]
+    path = record(tmp_path / "deep.mkv", frames, "ffv1", pix_fmt=stored)
+    assert [frame.rgb().mean() for frame in read_video(path)] == levels
