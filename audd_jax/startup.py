@@ -1,6 +1,7 @@
 """Process-wide settings that make runs fast. Commands apply them; importing the package doesn't."""
 
 import ctypes
+import gc
 import os
 import platform
 from contextlib import suppress
@@ -14,6 +15,7 @@ CACHE_BYTES = 2 * 10**9
 
 
 def tune_process() -> None:
+    gc.set_threshold(100_000)  # tracing makes millions of objects, and few cycles
     _keep_freed_memory()
     _use_compilation_cache()
 

@@ -18,7 +18,7 @@ def framed_size(image_size: int, span: int = 224) -> int:
     return image_size + 2 * round(image_size * (CROP_SIZE - span) / (2 * span))
 
 
-def centre(framed: Pixels, size: int) -> Pixels:
+def centre[Pixels: Any](framed: Pixels, size: int) -> Pixels:
     """What a model sees outside training: the frame less the margin that crops jitter within."""
     margin = (framed.shape[1] - size) // 2
     return framed[:, margin : margin + size, margin : margin + size]

@@ -9,19 +9,15 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.12"]
     env:
       AUDD_TEST_DATA: /tmp/test-data
-      AUDD_TEST_PYTHONS: python${{ matrix.python }}
+      AUDD_TEST_PYTHONS: python
       HAS_TEST_DATA: ${{ secrets.TEST_DATA_URL != '' }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Fetch the test data, which is not in the repository
         if: env.HAS_TEST_DATA == 'true'
         env:

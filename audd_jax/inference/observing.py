@@ -76,7 +76,7 @@ def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:
         yield source, map(observation, source.frames())
 
 
-def _until_failure(items: Iterator[Item], failures: list[Exception]) -> Iterator[Item]:
+def _until_failure[Item](items: Iterator[Item], failures: list[Exception]) -> Iterator[Item]:
     """Holds an error back, so that the frames before it are still finished."""
     try:
         yield from items

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import cv2
 
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Tool = TypeVar("Tool")
 
 
-class Lender(Generic[Tool]):
+class Lender[Tool]:
     """Lends out objects that are not thread-safe, each to one thread at a time."""
 
     def __init__(self, tools: Iterable[Tool]) -> None:
@@ -31,7 +31,7 @@ class Lender(Generic[Tool]):
             self._free.put(tool)
 
 
-def started(
+def started[Tag, Result](
     jobs: Iterable[tuple[Tag, Callable[[], Result]]], threads: int, ahead: int
 ) -> Generator[tuple[Tag, Future[Result]], None, None]:
     """Each job's future, in order, with no more than `ahead` later jobs held in memory."""

@@ -33,7 +33,9 @@ def require_folder(folder: Path) -> Path:
     return folder.absolute()
 
 
-def one_file_each(files: Iterable[Path], key_of: Callable[[Path], Key | None]) -> dict[Key, Path]:
+def one_file_each[Key: Hashable](
+    files: Iterable[Path], key_of: Callable[[Path], Key | None]
+) -> dict[Key, Path]:
     """The files that have a key. Copies are harmless; different files with one key are refused."""
     found: dict[Key, Path] = {}
     for path in files:
