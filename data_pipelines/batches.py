@@ -1,6 +1,6 @@
 """Prepared datasets to batches of pixels, read ahead with Grain."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import grain
 import numpy as np
@@ -9,8 +9,6 @@ from data_pipelines.cores import usable_cores
 from data_pipelines.faces.geometry import CROP_SIZE
 from data_pipelines.storage.crops import decode_crop
 from data_pipelines.storage.dataset import PreparedDataset
-
-Pixels = TypeVar("Pixels", bound=Any)  # a NumPy or a JAX array
 
 
 def framed_size(image_size: int, span: int = 224) -> int:

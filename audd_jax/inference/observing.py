@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from audd_jax.inference.detections import Observation, given_crop
 from audd_jax.inference.identities import Identities
@@ -14,7 +14,6 @@ from data_pipelines.cores import usable_cores
 from data_pipelines.faces.threads import Lender, started
 
 MOST_THREADS = 4  # each holds a stretch of frames in memory
-Item = TypeVar("Item")
 Job = Callable[[], list[Scene]]
 # If an input fails, its iterator gives the frames before the fault and then raises.
 Observed = Generator[tuple[Input, Iterator[Observation]], None, None]

@@ -5,13 +5,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import cv2
-
-Tag = TypeVar("Tag")
-Result = TypeVar("Result")
-Tool = TypeVar("Tool")
 
 
 class Lender[Tool]:

@@ -3,7 +3,7 @@
 import filecmp
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from data_pipelines.errors import UserError
 from data_pipelines.importers import published
 from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
 from data_pipelines.media.errors import Unreadable
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Coding(NamedTuple):
