@@ -24,6 +24,11 @@ def write_csv_parts(tables: Iterable[pd.DataFrame], path: Path) -> None:
             )
 
 
+def as_it_was(cell: str) -> str:
+    """Returns the text of a cell that was written here, without the `'` that made it safe."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
 def _safe(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):

@@ -85,7 +85,7 @@ def test_mistakes_name_their_line(old, new, message, tmp_path):
 def test_files_that_are_no_utf8_text_are_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="CSV UTF-8"):
         list_frames(write(tmp_path / "labels.csv", CLEAN.encode("cp1252", "ignore")))
-    with pytest.raises(UserError, match="is a workbook"):
+    with pytest.raises(UserError, match="can't be read as a workbook"):
         list_frames(write(tmp_path / "labels.xlsx", b"PK"))
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
     with pytest.raises(UserError, match="larger than"):

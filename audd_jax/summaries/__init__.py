@@ -1,0 +1,1 @@
+"""From a table of frames to events, summaries and agreement. Nothing here imports JAX."""
