@@ -5,7 +5,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from audd_jax.analysis.figures.style import report_style, save
 from audd_jax.analysis.findings import examine
@@ -14,6 +13,7 @@ from audd_jax.analysis.runs import open_runs
 from audd_jax.analysis.sections import build_sections
 from data_pipelines.atomic import write_text
 from data_pipelines.errors import UserError
+from data_pipelines.progress import progress_bar
 
 
 def write_report(
@@ -33,7 +33,7 @@ def write_report(
         # On problems this small, scikit-learn's threads spin: ten times slower on a busy machine.
         threadpool_limits(1),
         report_style(),
-        tqdm(total=len(runs), unit="run", leave=False) as progress,
+        progress_bar(None, "", len(runs), unit="run", delay=0) as progress,
     ):
         findings = []
         for run in runs:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from data_pipelines.errors import escaped
+from data_pipelines.faces.choice import check_people, face_choice
 from data_pipelines.registry import DATASETS, DEFAULT_DATA_DIR
 
 
@@ -95,6 +96,18 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
         parser.add_argument(
             "--aligned", action="store_true", help="the pictures are face crops: keep them as given"
         )
+    parser.add_argument(
+        "--face",
+        default="",
+        help="which face is meant where there are several: left, right, a region X0,Y0,X1,Y1 in "
+        "shares of the frame, largest, or with --people a face_id",
+    )
+    parser.add_argument(
+        "--people",
+        type=int,
+        metavar="N",
+        help="each video or photo shows N people, numbered as by `audd predict --people N`",
+    )
     add_data_dir(parser)
     parser.add_argument(
         "--workers",
@@ -108,12 +121,16 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
 
 
 def run(args: argparse.Namespace) -> None:
+    from data_pipelines.importers.listing import with_face
     from data_pipelines.preparation.prepare import prepare
     from data_pipelines.preparation.summary import summarise
 
+    face = face_choice(args.face, "--face")
+    check_people(args.people)
     importer = importlib.import_module(f"data_pipelines.importers.{args.importer}")
     given = {name: value for name in args.options if (value := getattr(args, name)) is not None}
     listing = importer.list_frames(args.source, **given)
+    listing = with_face(listing, face) if face else listing
     # Before the long wait, so that a wrong choice can be stopped at once.
     for note in listing.notes:
         print(escaped(note), flush=True)

@@ -8,13 +8,13 @@ from typing import Any
 import grain
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from audd_jax.devices import AXIS, divide, own_share
 from audd_jax.models.detector import Detector
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.protocol import Frames
 from data_pipelines.batches import prefetch, read_landmarks, read_pixels
+from data_pipelines.progress import progress_bar
 
 Faces = tuple[Any, Any]  # crops shrunk to `framed_size`, and landmarks if the model reads them
 Measure = Callable[..., Any]  # from the detector, its parameters, crops and landmarks
@@ -81,7 +81,7 @@ def score_frames(
         closing(
             prefetch(grain.MapDataset.range(0, len(frames), scorer.batch_size).map(load))
         ) as read,
-        tqdm(total=len(frames), desc="scoring", unit="frame", leave=False, delay=2) as progress,
+        progress_bar(None, "scoring", len(frames), unit="frame") as progress,
     ):
         for faces, count in read:
             scorer.submit(faces, count)

@@ -4,13 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.faces.alignment import (
-    LEFT_EYE_CORNERS,
-    RIGHT_EYE_CORNERS,
-    align,
-    resize_given_crop,
-)
+from data_pipelines.faces.alignment import align, resize_given_crop
 from data_pipelines.faces.geometry import NO_LANDMARKS
+from data_pipelines.faces.pose import Pose, head_pose
 from data_pipelines.storage.crops import decode_crop, encode_crop
 
 THUMBNAIL_SIDE = 64
@@ -21,14 +17,14 @@ TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
 class Detection(NamedTuple):
     box: np.ndarray  # left, top, width, height in the upright frame
     confidence: float
-    yaw: float  # degrees, positive towards the picture's left
+    pose: Pose
     crop: np.ndarray  # aligned, at the size that the model takes
     thumbnail: np.ndarray  # the same, for the visibility check
     landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
     def profile(self) -> bool:
-        return abs(self.yaw) > PROFILE_DEGREES
+        return abs(self.pose.yaw) > PROFILE_DEGREES
 
     @property
     def tiny(self) -> bool:
@@ -46,18 +42,16 @@ def aligned_detection(
     image: np.ndarray, mesh: np.ndarray, confidence: float, side: int
 ) -> Detection:
     low, high = mesh[:, :2].min(0), mesh[:, :2].max(0)
-    eye_line = mesh[RIGHT_EYE_CORNERS].mean(0) - mesh[LEFT_EYE_CORNERS].mean(0)
-    yaw = -np.degrees(np.arctan2(eye_line[2], np.hypot(*eye_line[:2])))
     crop, landmarks = align(image, mesh)
     box = np.concatenate([low, high - low])
-    return Detection(box, confidence, float(yaw), *_as_stored(crop, side), landmarks)
+    return Detection(box, confidence, head_pose(mesh), *_as_stored(crop, side), landmarks)
 
 
 def given_crop(image: np.ndarray, side: int) -> Detection:
     """The whole picture is the face, so nothing is known of its pose."""
     box = np.array([0, 0, *image.shape[1::-1]], float)
     crop = resize_given_crop(image)
-    return Detection(box, 1.0, np.nan, *_as_stored(crop, side))
+    return Detection(box, 1.0, Pose(), *_as_stored(crop, side))
 
 
 def _as_stored(crop: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,11 +12,11 @@ import av
 import numpy as np
 import pandas as pd
 from PIL import Image
-from tqdm import tqdm
 
 from audd_jax.inference.drawing import Canvas
 from audd_jax.inference.inputs import Input
 from data_pipelines.atomic import atomic_path
+from data_pipelines.progress import progress_bar
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock
 _RECORDS_AT_ONCE = 1000
@@ -42,7 +42,7 @@ def write_overlay(
             Image.fromarray(next(pictures)[1]).save(partial, quality=92, subsampling=0)
             return
         total = table["frame"].iloc[-1]
-        _encode(tqdm(pictures, "overlay", total, leave=False, unit="frame", delay=2), partial)
+        _encode(progress_bar(pictures, "overlay", total, unit="frame"), partial)
     from audd_jax.inference.timeline import write_timeline  # Matplotlib is slow to import
 
     stem = path.name.removesuffix(".overlay.mp4")

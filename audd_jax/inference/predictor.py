@@ -11,7 +11,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from audd_jax import builtin
 from audd_jax.evaluation.scoring import Scorer
@@ -27,6 +26,7 @@ from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, escaped
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
+from data_pipelines.progress import progress_bar
 
 
 class Outcome(NamedTuple):
@@ -101,9 +101,7 @@ class Predictor:
         unscored: list[tuple[Input, Rows, Exception | None]] = []
         with (
             closing(self._observe(aligned)(inputs)) as observed,
-            tqdm(
-                total=len(inputs), unit="file", delay=2, leave=False, disable=len(inputs) < 2
-            ) as progress,
+            progress_bar(None, "", len(inputs), unit="file", disable=len(inputs) < 2) as progress,
         ):
             for source, observations in observed:
                 rows = Rows()
@@ -189,7 +187,7 @@ def _gather(
 ) -> Exception | None:
     """Queue an input's faces. Its own failure is returned; one of the model's stops everything."""
     total = source.count_frames()
-    with tqdm(None, escaped(source.name), total, leave=False, unit="frame", delay=2) as progress:
+    with progress_bar(None, escaped(source.name), total, unit="frame") as progress:
         while True:
             try:
                 seen = next(observations)

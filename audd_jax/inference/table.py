@@ -9,6 +9,7 @@ import pandas as pd
 from audd_jax.inference.detections import Observation
 from audd_jax.inference.visibility import HIDES, unseen_aus
 from data_pipelines.aus import au_name
+from data_pipelines.faces.pose import Pose
 
 BOX = ["face_x", "face_y", "face_width", "face_height"]
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
@@ -19,12 +20,12 @@ _TYPES = {
     "confidence": "float64",
     "success": "int64",
     **dict.fromkeys(BOX, "float64"),
-    "yaw": "float64",
+    **dict.fromkeys(Pose._fields, "float64"),
     "profile": "Int8",
     "tiny": "Int8",
     "damaged": "int64",
 }
-_DECIMALS = {"timestamp": 6, "confidence": 3, "yaw": 1, **dict.fromkeys(BOX, 1)}
+_DECIMALS = {"timestamp": 6, "confidence": 3, **dict.fromkeys([*BOX, *Pose._fields], 1)}
 _PROBABILITY_DECIMALS = 6
 
 
@@ -42,9 +43,9 @@ class Rows:
     def add(self, seen: Observation) -> None:
         self.faces += len(seen.faces)
         for face_id, face in seen.faces.items():
-            profile = np.nan if np.isnan(face.yaw) else face.profile
+            profile = np.nan if np.isnan(face.pose.yaw) else face.profile
             self._values.extend([seen.number, face_id, seen.seconds, face.confidence, 1])
-            self._values.extend([*face.box, face.yaw, profile, face.tiny, seen.damaged])
+            self._values.extend([*face.box, *face.pose, profile, face.tiny, seen.damaged])
         if not seen.faces:
             row = [seen.number, np.nan, seen.seconds, 0, 0]
             self._values.extend(row + [np.nan] * (len(_TYPES) - len(row) - 1) + [seen.damaged])

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jaxtyping import Array
 from scipy.special import expit
-from tqdm import tqdm
 
 from audd_jax.devices import AXIS
 from audd_jax.evaluation.metrics import always_present_f1, mean_f1, mean_over_aus
@@ -26,6 +25,7 @@ from audd_jax.workdir.checkpoints import SCORE
 from audd_jax.workdir.logs import Row
 from data_pipelines.batches import prefetch
 from data_pipelines.errors import UserError
+from data_pipelines.progress import progress_bar
 
 _MIXTURE_FRAMES = 2048  # of each domain: 40 examples of an AU that is present in 2%
 
@@ -67,7 +67,7 @@ class Validation:
             return None
         program = _on_all_devices(predict, self.detector, self.loss)
         with closing(prefetch(batches)) as stream:
-            shown = tqdm(stream, "validating", count, leave=False, unit="batch", delay=2)
+            shown = progress_bar(stream, "validating", count, unit="batch")
             results = [jax.device_get(program(params, batch)) for batch in shown]
         logits, labels = np.stack(results, axis=1).reshape(2, -1, len(self.detector.aus))
         return mean_f1(labels, expit(logits) >= THRESHOLD)

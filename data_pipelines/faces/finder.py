@@ -1,20 +1,27 @@
 """Detection and mesh together: the faces of one frame, found from that frame alone."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from data_pipelines.faces.choice import LIKE_SIZE, WHOLE_FRAME, Region
 from data_pipelines.faces.detection import Detection, FaceDetector, search_sides
 from data_pipelines.faces.mesh import MeshFitter
 
 _ERRORS_ONLY = 2  # OpenCV's LOG_LEVEL_ERROR
+_SURELY_SEEN = 14  # a face's side in the pixels that the detector is given
 
 
 class Face(NamedTuple):
     detection: Detection
     mesh: np.ndarray
+
+    @property
+    def size(self) -> float:
+        return float(np.sqrt(self.detection.box[2:].prod()))
 
 
 class FaceFinder:
@@ -34,20 +41,31 @@ class FaceFinder:
             faces += self._confirmed(image, side, known)
         return faces
 
-    def largest_face(self, image: np.ndarray) -> tuple[Face | None, bool]:
-        """The largest face, and whether another shows at the same search size.
+    def largest_face(
+        self, image: np.ndarray, region: Region = WHOLE_FRAME
+    ) -> tuple[Face | None, Face | None]:
+        """Returns the largest face in `region`, and the next largest that showed on the way.
 
-        A finer search only adds smaller faces, so it is paid for only when none was found.
+        A finer search only adds smaller faces, so it is paid for only while it could add one of
+        like size.
         """
+        faces: list[Face] = []
         for side in search_sides(image):
-            faces = self._confirmed(image, side, [])
-            if largest := next(faces, None):
-                return largest, next(faces, None) is not None
-        return None, False
+            known = [face.detection for face in faces]
+            faces += itertools.islice(self._confirmed(image, side, known, region), 2 - len(faces))
+            scale = side / max(image.shape[:2])
+            if len(faces) == 2 or (faces and LIKE_SIZE * faces[0].size * scale >= _SURELY_SEEN):
+                break
+        largest, second, *_ = *sorted(faces, key=lambda face: -face.size), None, None
+        return largest, second
 
-    def _confirmed(self, image: np.ndarray, side: int, known: list[Detection]) -> Iterator[Face]:
+    def _confirmed(
+        self, image: np.ndarray, side: int, known: list[Detection], region: Region = WHOLE_FRAME
+    ) -> Iterator[Face]:
         for detection in self.detector.detect(image, side):
             if any(_centre_within(detection, other) for other in known):
+                continue
+            if not region.holds(detection.box.tolist(), image.shape):
                 continue
             if (mesh := self.fitter.from_detection(image, detection)) is not None:
                 yield Face(detection, mesh)

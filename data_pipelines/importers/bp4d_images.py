@@ -10,12 +10,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import Picture
 from data_pipelines.importers.sequences import Coding
 from data_pipelines.media.kinds import walk
+from data_pipelines.progress import progress_bar
 
 SEQUENCE = re.compile(r"(?:.*/)?([FM][0-9]{3})/(T[0-9]+)", re.IGNORECASE)
 IMAGE = re.compile(r"([0-9]+)\.(?:jpe?g|png)", re.IGNORECASE)
@@ -48,7 +47,7 @@ def find_images(
     coded = {(coding.subject, coding.sequence): coding.frames for coding in codings}
     found: dict[tuple[str, str], Images] = {}
     candidates = _image_folders(raw_dir, {subject for subject, _ in coded})
-    progress = tqdm(candidates, "Finding images", unit="folder", delay=2, leave=False)
+    progress = progress_bar(candidates, "Finding images", unit="folder")
     for sequence, folder, in_zip, names in progress:
         if sequence not in coded or not (numbered := _by_number(names, folder)):
             continue

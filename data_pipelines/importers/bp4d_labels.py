@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
@@ -12,6 +11,7 @@ from data_pipelines.importers.labels import au_positions, frame_number, is_bare_
 from data_pipelines.importers.sequences import Coding, one_file_each, refuse_repeats
 from data_pipelines.importers.tables import read_table
 from data_pipelines.media.kinds import files_under
+from data_pipelines.progress import progress_bar
 
 UNUSABLE_FLAG = 99  # the heading of the column that marks frames whose labels can't be trusted
 
@@ -32,7 +32,7 @@ def read_codings(raw_dir: Path, dataset: str) -> list[Coding]:
             f"{raw_dir}: no labels like AUCoding/AU_OCC/F001_T1.csv; name the folder that holds "
             f"both {dataset}'s unpacked AUCoding and its frames"
         )
-    progress = tqdm(files.items(), "Reading labels", unit="file", delay=2, leave=False)
+    progress = progress_bar(files.items(), "Reading labels", unit="file")
     return [_read_coding(path, subject, task, dataset) for (subject, task), path in progress]
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.aus import BROWS_HIDDEN, EYES_HIDDEN, FACE_HIDDEN, MOUTH_HIDDEN, UNKNOWN
 from data_pipelines.batches import read_pixels
@@ -18,6 +17,7 @@ from data_pipelines.faces.alignment import LEFT_EYE_CORNERS, RIGHT_EYE_CORNERS
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.faces.geometry import CROP_SIZE
 from data_pipelines.importers.listing import Frame, Listing, Picture
+from data_pipelines.progress import progress_bar
 from data_pipelines.storage.dataset import open_dataset
 
 CODES = BROWS_HIDDEN, EYES_HIDDEN, MOUTH_HIDDEN, FACE_HIDDEN
@@ -39,7 +39,9 @@ def list_frames(raw_dir: Path) -> Listing:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     finder, frames, labels = FaceFinder(), [], []
     training = np.flatnonzero(wild.frames["split"] == "train")
-    for row, frame in enumerate(tqdm(list(wild.frames.itertuples()), "Covering", unit="face")):
+    for row, frame in enumerate(
+        progress_bar(list(wild.frames.itertuples()), "Covering", unit="face")
+    ):
         rng, landmarks = np.random.default_rng(row), wild.landmarks(row)
         crop, other = read_pixels(wild, np.array([row, rng.choice(training)]), CROP_SIZE)
         real = _real_covers(dict(zip(wild.aus, wild.labels[row], strict=True)))

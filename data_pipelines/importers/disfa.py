@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
@@ -15,6 +14,7 @@ from data_pipelines.importers.listing import Listing, Picture
 from data_pipelines.importers.sequences import Coding
 from data_pipelines.importers.tables import filled_lines
 from data_pipelines.media.kinds import files_under, is_video
+from data_pipelines.progress import progress_bar
 
 
 def list_frames(raw_dir: Path, camera: str = "left", min_intensity: float = 2) -> Listing:
@@ -35,7 +35,7 @@ def list_frames(raw_dir: Path, camera: str = "left", min_intensity: float = 2) -
     aus = tuple(sorted({au for _, au in label_files}))
     subjects = sorted({subject for subject, _ in label_files})
     codings = []
-    for subject in tqdm(subjects, "Reading labels", unit="subject", delay=2, leave=False):
+    for subject in progress_bar(subjects, "Reading labels", unit="subject"):
         codings.append(_read_coding(subject, aus, label_files, min_intensity))
         if subject in videos:
             _require_same_length(videos[subject], codings[-1])

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
@@ -17,6 +16,7 @@ from data_pipelines.importers.listing import Listing, Picture
 from data_pipelines.importers.sequences import Coding
 from data_pipelines.importers.tables import Row, read_table
 from data_pipelines.media.kinds import files_under, is_video
+from data_pipelines.progress import progress_bar
 
 USE_A_MANIFEST = "for another layout, list the frames in a CSV file for `audd prepare manifest`"
 
@@ -28,7 +28,7 @@ def list_frames(raw_dir: Path, frame_offset: int | None = None) -> Listing:
     videos = sequences.one_file_each(filter(is_video, files), _subject)
     if not tables.keys() & videos.keys():
         raise UserError(f"{raw_dir}: no pair like 028C_occ.csv and 028C.mp4; {USE_A_MANIFEST}")
-    progress = tqdm(tables.items(), "Reading labels", unit="subject", delay=2, leave=False)
+    progress = progress_bar(tables.items(), "Reading labels", unit="subject")
     codings = [_read_coding(path, subject, videos.get(subject)) for subject, path in progress]
     if frame_offset is None:
         frame_offset = _decide_offset(codings)

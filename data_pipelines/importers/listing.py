@@ -1,7 +1,7 @@
 """What every importer returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Frame(NamedTuple):
     frame: int  # from 1
     split: str
     picture: Picture
+    face: str = ""  # which face is meant, as `faces.choice.face_choice` spells it
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Listing:
     notes: list[str] = field(default_factory=list)  # choices made, for the user to check
     published_rates: Mapping[int, float] = field(default_factory=dict)  # percent of frames
     published_split: str | None = None  # the split that those rates describe, or None for all
+
+
+def with_face(listing: Listing, face: str) -> Listing:
+    """Returns the listing with `face` for each frame that names none of its own."""
+    frames = [frame if frame.face else frame._replace(face=face) for frame in listing.frames]
+    return replace(listing, frames=frames)
 
 
 def printable(file_name: str) -> str:

@@ -1,4 +1,4 @@
-"""A user's own table: `path`, `subject`, optionally `split`, `sequence` and `frame`, and AUs."""
+"""A user's own table: `path`, `subject`, AUs, and perhaps `split`, `sequence`, `frame`, `face`."""
 
 import functools
 import hashlib
@@ -12,6 +12,7 @@ import numpy as np
 
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
+from data_pipelines.faces.choice import face_choice
 from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
 from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
 from data_pipelines.importers.tables import Row, read_table
@@ -20,7 +21,7 @@ from data_pipelines.media.photos import has_pages
 from data_pipelines.storage.index import person
 
 HELD_OUT_SHARE = 0.15  # of the subjects, for each of val and test
-FIELDS = ("path", "subject", "split", "sequence", "frame")
+FIELDS = ("path", "subject", "split", "sequence", "frame", "face")
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -137,7 +138,8 @@ def _frame(
         frame = sequence_lengths[subject, sequence]
     video_frame = frame if has_frames and "frame" in given else None
     picture = Picture(str(location), video_frame=video_frame)
-    return Frame(subject, sequence, frame, split, picture)
+    face = face_choice(given.get("face", ""), f"{place}: face")
+    return Frame(subject, sequence, frame, split, picture, face)
 
 
 def _labels(row: Row, columns: Columns, min_intensity: float | None, place: str) -> list[int]:
@@ -155,9 +157,12 @@ def _refuse_conflicts(frames: list[Frame], lines: list[int], manifest: Path) -> 
     splits: dict[str, tuple[str, int]] = {}
     for frame, line in zip(frames, lines, strict=True):
         place = f"{manifest}, line {line}"
-        picture = (os.path.normpath(frame.picture.path), frame.picture.video_frame)
+        picture = (os.path.normpath(frame.picture.path), frame.picture.video_frame, frame.face)
         if (first := first_lines.setdefault(picture, line)) != line:
-            raise UserError(f"{place}: the same picture as line {first}; keep one of the two rows")
+            raise UserError(
+                f"{place}: the same picture as line {first}; keep one of the two rows, or give "
+                "each its own face in a face column"
+            )
         if (first := first_lines.setdefault(frame[:3], line)) != line:
             raise UserError(
                 f"{place}: the same subject, sequence and frame as line {first}; tell them apart"

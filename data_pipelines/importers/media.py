@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import Frame, Listing, Picture, printable, some_of
 from data_pipelines.media.errors import Unreadable
 from data_pipelines.media.kinds import as_on_disk, files_under, is_photo, is_video
 from data_pipelines.media.photos import has_pages
+from data_pipelines.progress import progress_bar
 from data_pipelines.storage.dataset import is_prepared
 
 
@@ -25,7 +25,7 @@ def list_frames(source: Path, fps: float) -> Listing:
     files = [path for path in files if path.parent not in prepared]
 
     frames, others = [], []
-    for path in tqdm(files, "Listing", unit="file", delay=2, leave=False):
+    for path in progress_bar(files, "Listing", unit="file"):
         name, location = printable(path.relative_to(root).as_posix()), str(path.absolute())
         if is_video(path) or has_pages(path):
             frames += [

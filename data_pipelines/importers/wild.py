@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_pipelines.errors import UserError
+from data_pipelines.faces.choice import LARGEST
 from data_pipelines.importers import manifest
 from data_pipelines.importers.listing import Listing, Picture
 
@@ -28,7 +29,7 @@ def list_frames(raw_dir: Path) -> Listing:
     if len(found) > 1:
         raise UserError(f"{raw_dir}: both {found[0]} and {found[1]} hold pictures; name one")
     frames = [
-        frame._replace(picture=Picture(str(found[0].absolute() / frame.sequence)))
+        frame._replace(picture=Picture(str(found[0].absolute() / frame.sequence)), face=LARGEST)
         for frame in listing.frames
     ]
     return replace(listing, frames=frames, notes=[_NOTE])

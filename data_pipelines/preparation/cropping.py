@@ -13,10 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_pipelines.errors import UserError
 from data_pipelines.faces.alignment import align, resize_given_crop
-from data_pipelines.faces.finder import FaceFinder
+from data_pipelines.faces.choice import (
+    LARGEST,
+    LIKE_SIZE,
+    NOBODY,
+    WHOLE_FRAME,
+    centre_in_shares,
+    region_of,
+)
+from data_pipelines.faces.finder import Face, FaceFinder
 from data_pipelines.faces.geometry import NO_LANDMARKS
 from data_pipelines.faces.threads import Lender, started
+from data_pipelines.importers.listing import Frame
 from data_pipelines.media.errors import TooLarge, Unreadable
 from data_pipelines.preparation.pictures import Loader
 from data_pipelines.storage.crops import encode_crop
@@ -41,18 +51,24 @@ class Crop(NamedTuple):
     several_faces: bool
 
 
+class Wanted(NamedTuple):
+    load: Loader
+    frame: Frame
+    labelled: bool
+
+
 def crop_all(
-    loaders: Iterable[Loader], *, aligned: bool, workers: int
+    wanted: Iterable[Wanted], *, aligned: bool, workers: int
 ) -> Generator[Crop | Reason, None, None]:
-    """Results in the loaders' order. Only a few pictures are in memory at a time."""
+    """Yields the results in order. Only a few pictures are in memory at a time."""
     free_finder = Lender(None if aligned else FaceFinder() for _ in range(workers))
 
-    def crop(load: Loader) -> Crop | Reason:
+    def crop(one: Wanted) -> Crop | Reason:
         with free_finder() as finder:
-            return _crop(load, finder)
+            return _crop(one, finder)
 
     keep_freed_frames_for_reuse()
-    jobs = ((None, partial(crop, load)) for load in loaders)
+    jobs = ((None, partial(crop, one)) for one in wanted)
     with closing(started(jobs, workers, ahead=4 * workers)) as futures:
         for _, future in futures:
             yield future.result()
@@ -67,9 +83,9 @@ def keep_freed_frames_for_reuse() -> None:
     np.empty(30 * 2**20, np.uint8)
 
 
-def _crop(load: Loader, finder: FaceFinder | None) -> Crop | Reason:
+def _crop(wanted: Wanted, finder: FaceFinder | None) -> Crop | Reason:
     try:
-        image = load()
+        image = wanted.load()
     except (FileNotFoundError, NotADirectoryError):
         return Reason.IMAGE_MISSING
     except TooLarge:
@@ -78,8 +94,26 @@ def _crop(load: Loader, finder: FaceFinder | None) -> Crop | Reason:
         return Reason.UNREADABLE
     if finder is None:
         return Crop(encode_crop(resize_given_crop(image)), NO_LANDMARKS, several_faces=False)
-    face, several_faces = finder.largest_face(image)
+    choice = wanted.frame.face
+    if choice == NOBODY:
+        return Reason.NO_FACE
+    region = WHOLE_FRAME if choice in ("", LARGEST) else region_of(choice)
+    face, other = finder.largest_face(image, region)
     if face is None:
         return Reason.NO_FACE
+    if other and other.size >= LIKE_SIZE * face.size and wanted.labelled and choice != LARGEST:
+        raise _which_face(wanted.frame, [face, other], image.shape)
     crop, landmarks = align(image, face.mesh)
-    return Crop(encode_crop(crop), landmarks, several_faces)
+    return Crop(encode_crop(crop), landmarks, other is not None)
+
+
+def _which_face(frame: Frame, faces: list[Face], shape: tuple[int, ...]) -> UserError:
+    centres = sorted(centre_in_shares(face.detection.box.tolist(), shape) for face in faces)
+    places = " and ".join(f"({x:.2f}, {y:.2f})" for x, y in centres)
+    number = f", frame {frame.picture.video_frame}" if frame.picture.video_frame else ""
+    within = f" within '{frame.face}'" if frame.face else ""
+    return UserError(
+        f"{frame.picture}{number}: has faces of like size{within}, at {places}; say whose the "
+        "labels are with --face or a manifest's face column: left, right, largest, or a region "
+        "X0,Y0,X1,Y1 that holds only that face's centre"
+    )

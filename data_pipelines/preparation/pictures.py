@@ -70,13 +70,16 @@ def _video_loaders(path: Path, numbers: list[int]) -> Iterator[Loader]:
     with closing(read_video(path)) as video:
         try:
             current = None
-            for number in numbers:
+            for number, rows in itertools.groupby(numbers):
                 while current is None or current.number < number:
                     current = next(video)
                     if current.damaged:  # later labels could land on the wrong frames
                         raise Unreadable(path)
-                yield current.rgb
-                done += 1
+                load, faces = current.rgb, len(list(rows))
+                if faces > 1:  # two threads must not convert one frame at once
+                    load = functools.partial(np.asarray, load())
+                yield from itertools.repeat(load, faces)
+                done += faces
         except (StopIteration, FileNotFoundError):
             pass
         except Unreadable as error:

@@ -7,17 +7,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data_pipelines.atomic import writing
-from data_pipelines.aus import au_name
+from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.cores import usable_cores
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 from data_pipelines.importers.listing import Listing, some_of
 from data_pipelines.preparation import shards
 from data_pipelines.preparation.contact_sheet import CONTACT_SHEET_FILE, write_contact_sheet
-from data_pipelines.preparation.cropping import crop_all
+from data_pipelines.preparation.cropping import Wanted, crop_all
 from data_pipelines.preparation.pictures import loaders, recording_digests
 from data_pipelines.preparation.shards import KEPT, Shard
 from data_pipelines.preparation.summary import LEFT_OUT_FILE, reasons_text
@@ -27,6 +26,7 @@ from data_pipelines.preparation.workspace import (
     refuse_if_in_use,
     sole_writer,
 )
+from data_pipelines.progress import progress_bar
 from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage import tfds_format
 from data_pipelines.storage.dataset import PreparedDataset, is_prepared, open_dataset
@@ -52,6 +52,8 @@ def prepare(
     """Store `listing` as `data_dir/name`. Given the same input again, it does nothing."""
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise UserError(f"'{name}' can't name a dataset; use letters, digits, - and _")
+    if aligned and any(frame.face for frame in listing.frames):
+        raise UserError("--aligned takes each picture as one face; leave out --face, or its column")
     alignment = AS_GIVEN if aligned else ALIGNMENT
     fingerprint = _fingerprint(listing, alignment)
     with writing(data_dir / name), sole_writer(data_dir, name):
@@ -69,13 +71,14 @@ def _fingerprint(listing: Listing, alignment: str) -> str:
     """Changes with anything that would change the result, the files' sizes and dates included."""
     settings = (FORMAT_VERSION, shards.FRAMES_PER_SHARD, alignment, listing.aus)
     digest = hashlib.sha256(repr(settings).encode() + listing.labels.tobytes())
-    frames = tqdm(listing.frames, "Checking files", unit="frame", delay=2, leave=False)
+    frames = progress_bar(listing.frames, "Checking files", unit="frame")
     for path, group in itertools.groupby(frames, lambda frame: frame.picture.path):
         with suppress(OSError):
             status = Path(path).stat()
             digest.update(repr((status.st_size, status.st_mtime_ns)).encode())
         for frame in group:
-            digest.update(repr(frame).encode())
+            # A frame that names no face keeps the fingerprint that stored datasets have.
+            digest.update(repr(frame).replace(", face='')", ")").encode())
     return digest.hexdigest()[:16]
 
 
@@ -120,11 +123,19 @@ def _write_shards(
         else:
             outcomes[shard.rows] = earlier
     to_do = sum(len(shard.rows) for shard in remaining)
-    pictures = (listing.frames[row].picture for shard in remaining for row in shard.rows)
-    crops = crop_all(loaders(pictures), aligned=aligned, workers=min(workers, max(to_do, 1)))
+    rows = [row for shard in remaining for row in shard.rows]
+    labelled = (listing.labels != UNKNOWN).any(axis=1)
+    loads = loaders(listing.frames[row].picture for row in rows)
+    wanted = (
+        Wanted(load, listing.frames[row], labelled[row])
+        for load, row in zip(loads, rows, strict=True)
+    )
+    crops = crop_all(wanted, aligned=aligned, workers=min(workers, max(to_do, 1)))
     done = len(outcomes) - to_do
     title = "Resuming" if done else "Preparing"
-    bar = tqdm(crops, title, len(outcomes), initial=done, unit="frame", delay=1, mininterval=1)
+    bar = progress_bar(
+        crops, title, len(outcomes), initial=done, unit="frame", delay=1, mininterval=1, leave=True
+    )
     with closing(crops), bar:
         results = iter(bar)
         for shard in remaining:

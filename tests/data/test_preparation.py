@@ -132,7 +132,7 @@ def test_pictures_are_read_only_a_little_ahead():
     def endless():
         while True:
             asked.append(1)
-            yield face
+            yield cropping.Wanted(face, None, False)
 
     crops = cropping.crop_all(endless(), aligned=True, workers=2)
     for _ in range(30):

@@ -34,7 +34,8 @@ def test_rows_and_columns(predict):
     table = predict("in", "in/b.png")
     assert list(table) == [
         *["input", "frame", "face_id", "timestamp", "confidence", "success", *BOX],
-        *["yaw", "profile", "tiny", "damaged", "covered_brows", "covered_eyes", "covered_mouth"],
+        *["yaw", "pitch", "roll", "profile", "tiny", "damaged"],
+        *["covered_brows", "covered_eyes", "covered_mouth"],
         *["turned", *AUS, *(f"{au}_c" for au in AUS)],
     ]
     assert table[["input", "frame", "face_id", "timestamp", "success"]].fillna(
@@ -47,7 +48,7 @@ def test_rows_and_columns(predict):
         ["in/day 1/a.mp4", 3, 0, 0.5, 1],
     ]
     assert (
-        Path("aus.csv").read_text().splitlines()[4].endswith(",2,,0.04,0.0,0,,,,,,,,0" + "," * 14)
+        Path("aus.csv").read_text().splitlines()[4].endswith(",2,,0.04,0.0,0,,,,,,,,,,0" + "," * 14)
     )
     faces = table[table.success == 1]
     assert centres(faces) == pytest.approx([56, 56, 196, 56], abs=4)

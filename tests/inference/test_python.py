@@ -78,7 +78,7 @@ def test_an_array_that_is_no_picture_is_refused(array, predictor):
 
 
 def test_no_inputs_give_an_empty_table(predictor):
-    assert predictor([]).shape == (0, 27)
+    assert predictor([]).shape == (0, 29)
 
 
 def test_a_diverged_model_is_refused(model, face_models):
