@@ -22,6 +22,23 @@ def exclusive(lock_file: Path, refusal: str) -> Iterator[None]:
 
 
 @contextmanager
+def claimed(lock_file: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Tells whether this process got the lock, and then leaves no file behind."""
+    try:
+        lock = filelock.FileLock(lock_file).acquire(blocking=wait)
+    except filelock.Timeout:
+        yield False
+        return
+    with lock:
+        try:
+            yield True
+        finally:
+            # While it is held: filelock gives nobody a lock on a file that has been unlinked.
+            with suppress(OSError):
+                lock_file.unlink()
+
+
+@contextmanager
 def being_read(path: Path) -> Iterator[None]:
     """Marks a file for `is_being_read`. Any number of processes may, without the right to write."""
     with path.open("rb") as file:

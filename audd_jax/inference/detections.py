@@ -23,6 +23,14 @@ class Detection(NamedTuple):
     landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
+    def centre(self) -> np.ndarray:
+        return self.box[:2] + self.box[2:] / 2
+
+    @property
+    def size(self) -> float:
+        return float(self.box[2:].max())
+
+    @property
     def profile(self) -> bool:
         return abs(self.pose.yaw) > PROFILE_DEGREES
 

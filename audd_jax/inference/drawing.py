@@ -63,7 +63,7 @@ class Canvas:
         return canvas
 
     def _card(self, card: np.ndarray, face: Row, colour: Sequence[int]) -> None:
-        flags = [flag for flag in ("profile", "tiny") if face[flag]]
+        flags = [flag for flag in ("profile", "tiny") if face[flag] == 1]
         title = f"face {face['face_id']}" + (f" ({', '.join(flags)}: unreliable)" if flags else "")
         _tag(card, title, _GAP, _GAP + _LINE, colour)
         for line, (au, threshold) in enumerate(self._thresholds.items(), 2):
@@ -71,7 +71,8 @@ class Canvas:
             present = face[decision_column(au)]
             _write(card, described(au), _GAP, bottom, _TEXT)
             if pd.isna(face[au]):
-                _write(card, "turned" if face["turned"] else "covered", start, bottom, _ABSENT)
+                why = next((key for key in ("damaged", "turned") if face[key] == 1), "covered")
+                _write(card, why, start, bottom, _ABSENT)
                 continue
             bar = card[bottom - _LINE + 4 : bottom - 3, start : start + _BAR_WIDTH]
             bar[:] = _TROUGH

@@ -11,6 +11,7 @@ from audd_jax.inference.identities import Identities
 from audd_jax.inference.inputs import Frame, Input
 from audd_jax.inference.tracking import Scene, Tracker, stretches
 from data_pipelines.cores import usable_cores
+from data_pipelines.faces.choice import WHOLE_FRAME, Region
 from data_pipelines.faces.threads import Lender, started
 
 MOST_THREADS = 4  # each holds a stretch of frames in memory
@@ -25,10 +26,10 @@ class Observer:
         # One more than the threads: the calling thread needs one for the seams.
         self._tracker = Lender(Tracker(crop_side) for _ in range(self._threads + 1))
 
-    def __call__(self, inputs: Iterable[Input]) -> Observed:
+    def __call__(self, inputs: Iterable[Input], region: Region = WHOLE_FRAME) -> Observed:
         with closing(started(self._jobs(inputs), self._threads, ahead=self._threads)) as futures:
             for source, parts in itertools.groupby(futures, lambda pair: pair[0]):
-                yield source, self._observations(future.result() for _, future in parts)
+                yield source, self._observations((future.result() for _, future in parts), region)
 
     def _jobs(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Job]]:
         for source in inputs:
@@ -36,7 +37,7 @@ class Observer:
                 yield source, partial(self._track, source.frames())  # decoded on the thread
                 continue
             failures: list[Exception] = []
-            for stretch in stretches(_until_failure(source.frames(), failures)):
+            for stretch in stretches(until_failure(source.frames(), failures)):
                 yield source, partial(self._track, stretch)
             if failures:
                 yield source, partial(_raise, failures[0])
@@ -45,12 +46,13 @@ class Observer:
         with self._tracker() as tracker:
             return tracker.through(stretch)
 
-    def _observations(self, parts: Iterator[list[Scene]]) -> Iterator[Observation]:
+    def _observations(self, parts: Iterator[list[Scene]], region: Region) -> Iterator[Observation]:
         failures: list[Exception] = []
         identities = Identities()
-        for (number, seconds, _, damaged), faces in self._joined(_until_failure(parts, failures)):
-            numbered = identities.assign([face.detection for face in faces], seconds)
-            yield Observation(number, seconds, numbered, damaged)
+        for scene in self._joined(until_failure(parts, failures)):
+            number, seconds, _, damaged = scene.frame
+            tracks = identities.assign(scene.within(region), seconds)
+            yield Observation(number, seconds, tracks, damaged)
         if failures:
             raise failures[0]
 
@@ -75,7 +77,7 @@ def observe_given_crops(crop_side: int, inputs: Iterable[Input]) -> Observed:
         yield source, map(observation, source.frames())
 
 
-def _until_failure[Item](items: Iterator[Item], failures: list[Exception]) -> Iterator[Item]:
+def until_failure[Item](items: Iterator[Item], failures: list[Exception]) -> Iterator[Item]:
     """Holds an error back, so that the frames before it are still finished."""
     try:
         yield from items

@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from fractions import Fraction
@@ -15,63 +14,69 @@ from PIL import Image
 
 from audd_jax.inference.drawing import Canvas
 from audd_jax.inference.inputs import Input
-from data_pipelines.atomic import atomic_path
+from audd_jax.inference.table import ROWS_AT_ONCE
+from data_pipelines.atomic import scratch_folder, writing
 from data_pipelines.progress import progress_bar
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock
-_RECORDS_AT_ONCE = 1000
 
 
-def overlay_paths(inputs: list[Input], folder: Path) -> dict[Input, Path]:
-    """Subfolders and suffixes are kept, so that two inputs never share an overlay."""
-    files = {
-        source: source.path.parent.resolve() / source.path.name for source in inputs if source.path
-    }
-    root = os.path.commonpath([path.parent for path in files.values()] or [folder])
-    return {
-        source: folder / f"{path.relative_to(root)}.overlay.{'mp4' if source.is_video else 'jpg'}"
-        for source, path in files.items()
-    }
+def write_overlay(source: Input, table: Path, thresholds: Mapping[str, float], path: Path) -> None:
+    """`table` holds this input's rows alone, and the caller holds its lock."""
+    with writing(path), scratch_folder(path.parent, table) as scratch:
+        last_frame, most_faces = _extent(table)
+        stem = path.name.removesuffix(".overlay.mp4")
+        with closing(_pictures(source, table, most_faces, thresholds)) as pictures:
+            if source.is_video:
+                shown = progress_bar(pictures, "overlay", last_frame, unit="frame")
+                _encode(shown, scratch / path.name)
+            else:
+                picture = Image.fromarray(next(pictures)[1])
+                picture.save(scratch / path.name, quality=92, subsampling=0)
+        if source.is_video:
+            from audd_jax.inference import timeline  # Matplotlib is slow to import
+
+            steps = timeline.steps_of(_pieces(table), last_frame, list(thresholds))
+            for face_id in steps.people:
+                file = scratch / f"{stem}.timeline-{face_id}.png"
+                timeline.write_timeline(steps, face_id, thresholds, Path(source.name).name, file)
+            for earlier in path.parent.glob(f"{glob.escape(stem)}.timeline-[0-9]*.png"):
+                earlier.unlink()  # it goes with the overlay that is being replaced
+        for file in sorted(scratch.iterdir()):
+            file.replace(path.with_name(file.name))
 
 
-def write_overlay(
-    source: Input, table: pd.DataFrame, thresholds: Mapping[str, float], path: Path
-) -> None:
-    with closing(_pictures(source, table, thresholds)) as pictures, atomic_path(path) as partial:
-        if not source.is_video:
-            Image.fromarray(next(pictures)[1]).save(partial, quality=92, subsampling=0)
-            return
-        total = table["frame"].iloc[-1]
-        _encode(progress_bar(pictures, "overlay", total, unit="frame"), partial)
-    from audd_jax.inference.timeline import write_timeline  # Matplotlib is slow to import
+def _pieces(table: Path) -> Generator[pd.DataFrame, None, None]:
+    with pd.read_csv(table, chunksize=ROWS_AT_ONCE, usecols=lambda name: name != "input") as pieces:
+        yield from pieces
 
-    stem = path.name.removesuffix(".overlay.mp4")
-    for earlier in path.parent.glob(f"{glob.escape(stem)}.timeline-[0-9]*.png"):
-        earlier.unlink()  # it went with the overlay just replaced
-    for face_id in table["face_id"].dropna().unique():
-        write_timeline(table, face_id, thresholds, path.with_name(f"{stem}.timeline-{face_id}.png"))
+
+def _extent(table: Path) -> tuple[int, int]:
+    """Returns the last frame's number, and the most faces in any frame."""
+    last_frame = faces = most_faces = 0
+    for piece in _pieces(table):
+        counts = piece.groupby("frame")["success"].sum()
+        counts.iloc[0] += faces if counts.index[0] == last_frame else 0
+        last_frame, faces = counts.index[-1], counts.iloc[-1]
+        most_faces = max(most_faces, counts.max())
+    return int(last_frame), int(most_faces)
 
 
 def _pictures(
-    source: Input, table: pd.DataFrame, thresholds: Mapping[str, float]
+    source: Input, table: Path, most_faces: int, thresholds: Mapping[str, float]
 ) -> Generator[tuple[float, np.ndarray], None, None]:
-    most_faces = table.groupby("frame")["success"].sum().max()
     canvas = None
-    with closing(source.frames()) as frames:
+    with closing(source.frames()) as frames, closing(_pieces(table)) as pieces:
         # The table comes first: it ends where the file could be read no further.
-        for faces, frame in zip(_faces_by_frame(table), frames, strict=False):
+        for faces, frame in zip(_faces_by_frame(pieces), frames, strict=False):
             canvas = canvas or Canvas(frame.image.shape, most_faces, thresholds)
             yield frame.seconds, canvas.draw(frame.image, faces)
 
 
-def _faces_by_frame(table: pd.DataFrame) -> Iterator[list[dict]]:
-    rows = (
-        row
-        for first in range(0, len(table), _RECORDS_AT_ONCE)
-        for row in table.iloc[first : first + _RECORDS_AT_ONCE].to_dict("records")
-    )
+def _faces_by_frame(pieces: Iterable[pd.DataFrame]) -> Iterator[list[dict]]:
+    rows = (row for piece in pieces for row in piece.to_dict("records"))
     for _, group in itertools.groupby(rows, lambda row: row["frame"]):
-        yield [row for row in group if row["success"]]
+        yield [row | {"face_id": int(row["face_id"])} for row in group if row["success"]]
 
 
 def _encode(pictures: Iterable[tuple[float, np.ndarray]], path: Path) -> None:

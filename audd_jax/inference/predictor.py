@@ -1,37 +1,46 @@
 """`audd_jax.load`: a trained model that codes photos, videos and arrays."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 
+import audd_jax
 from audd_jax import builtin
 from audd_jax.evaluation.scoring import Scorer
+from audd_jax.inference.cast import ANYONE, Cast, Who
 from audd_jax.inference.detections import Detection, Observation
-from audd_jax.inference.inputs import Input, Source, list_inputs
-from audd_jax.inference.observing import Observed, Observer, observe_given_crops
-from audd_jax.inference.table import Rows
+from audd_jax.inference.inputs import Input, Source, inputs_of
+from audd_jax.inference.observing import Observer, observe_given_crops, until_failure
+from audd_jax.inference.stream import Stream
+from audd_jax.inference.table import Layout, Rows
 from audd_jax.inference.visibility import HIDES, hidden_parts, visibility_check
 from audd_jax.models.preprocessing import probabilities
-from audd_jax.ops.numerics import PRECISIONS, choose_numerics
+from audd_jax.ops.numerics import PRECISIONS, Numerics, choose_numerics
 from audd_jax.workdir.exported import open_model
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, escaped
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
-from data_pipelines.progress import progress_bar
+from data_pipelines.progress import is_watched, progress_bar
+
+_MOST_PHOTOS = 128  # that wait for one batch; each may hold a lock, and so an open file
+_MOST_SCORES = 512  # that wait in memory
 
 
 class Outcome(NamedTuple):
     input: Input
-    table: pd.DataFrame  # with an error, the rows before it
+    tables: Iterator[pd.DataFrame]  # its table in pieces, to be read before the next outcome
+    last_frame: int  # with an error, the last one before it; 0 if there is none
     error: Exception | None
 
 
@@ -64,62 +73,130 @@ class Predictor:
         self.apply = partial(probabilities, model.detector)
         self.model = model
         self.crop_side = model.detector.architecture.framed_size
+        self._layout = Layout(model.detector.aus, self.thresholds)
 
     def predict(
         self,
         inputs: Source | Iterable[Source],
         *,
-        fps: float = 30.0,
+        fps: float | None = None,
+        face: str | None = None,
+        people: int | None = None,
         aligned: bool = False,
         skip_broken: bool = False,
     ) -> pd.DataFrame:
-        """Returns the table of `audd predict` for files, folders and uint8 RGB arrays.
+        """Returns the table of `audd predict` for files, folders, PIL images and uint8 arrays.
 
-        An array of [frames, height, width, 3] is a video at `fps`. A broken file raises, or with
-        `skip_broken` is listed in the table's `attrs["broken"]`.
+        Arrays are RGB. OpenCV gives BGR, so pass it `frame[..., ::-1]`. With `fps`, any iterable
+        of frames is one video; without, each is a photo. An array of [frames, height, width, 3]
+        is always a video, by default of 30 frames a second.
+
+        `face` and `people` are the command's `--face` and `--people`. A broken file raises, or
+        with `skip_broken` is listed in the table's `attrs["broken"]`.
         """
-        sources = [inputs] if isinstance(inputs, str | os.PathLike | np.ndarray) else inputs
-        tables = []
+        tables = [self._layout.table("", np.empty(0), np.empty(0))]
         broken: dict[str, str] = {}
-        with closing(self.outcomes(list_inputs(sources, fps)[0], aligned=aligned)) as outcomes:
-            for source, table, error in outcomes:
+        who, listed = Who.of(face, people), inputs_of(inputs, fps)
+        total = len(listed) if isinstance(listed, list) else None
+        with closing(self.outcomes(listed, who, aligned)) as outcomes:
+            shown = progress_bar(outcomes, "", total, unit="input", disable=total == 1)
+            for source, pieces, _, error in shown:
                 if error and not (skip_broken and isinstance(error, UserError | OSError)):
                     raise error
                 broken |= {source.name: str(error)} if error else {}
-                tables.append(table)
-        table = pd.concat(tables or [self._table("", Rows(), None)], ignore_index=True)
+                tables += pieces
+        table = pd.concat(tables, ignore_index=True)
         table.attrs["broken"] = broken
         return table
 
     __call__ = predict
 
+    def stream(
+        self, *, face: str | None = None, people: int | None = None, aligned: bool = False
+    ) -> Stream:
+        """Returns a function from a live RGB frame and its time in seconds to that frame's rows."""
+        who = Who.of(face, people)
+        self._check_alignment(who, aligned)
+        score = partial(self._score_at_once, checked=not aligned)
+        return Stream(score, self._layout, who, self.crop_side, aligned=aligned)
+
+    def describe(self) -> dict[str, Any]:
+        """Returns what the note beside a table says of the model."""
+        digest = hashlib.sha256(repr(self.model.detector.architecture).encode())
+        for tensor in jax.tree.leaves(self.params):
+            digest.update(np.ascontiguousarray(tensor).data)
+        return {
+            "version": audd_jax.__version__,
+            "thresholds": dict(zip(self.aus, map(float, self.thresholds), strict=True)),
+            "model_sha256": digest.hexdigest(),
+        }
+
     def outcomes(
-        self, inputs: list[Input], *, aligned: bool = False
+        self,
+        inputs: Iterable[Input],
+        who: Who = ANYONE,
+        aligned: bool = False,
+        folder: Path | None = None,
     ) -> Generator[Outcome, None, None]:
-        """Yields each input's result in turn, so that a caller need not hold them all."""
+        """Yields each input's result in turn. A long one waits in a nameless file in `folder`."""
+        self._check_alignment(who, aligned)
         crops = CropQueue(self.model, checked=not aligned)
-        unscored: list[tuple[Input, Rows, Exception | None]] = []
-        with (
-            closing(self._observe(aligned)(inputs)) as observed,
-            progress_bar(None, "", len(inputs), unit="file", disable=len(inputs) < 2) as progress,
-        ):
+        waiting: list[tuple[Input, Rows, Cast, Exception | None]] = []
+        # Inputs are read ahead, so a failure of the list itself would be blamed on one of them.
+        failures: list[Exception] = []
+        listed = until_failure(iter(inputs), failures)
+
+        def finished() -> Iterator[Outcome]:
+            crops.flush()
+            for source, rows, cast, error in waiting:
+                tables = rows.tables(source.name, cast.face_ids())
+                yield Outcome(source, tables, rows.last_frame, error)
+            waiting.clear()
+            open_rows.close()
+
+        observed = (
+            observe_given_crops(self.crop_side, listed)
+            if aligned
+            else self._observer(listed, who.region)
+        )
+        with closing(observed), ExitStack() as open_rows:
             for source, observations in observed:
-                rows = Rows()
-                unscored.append((source, rows, _gather(source, observations, rows, crops)))
-                progress.update()
+                if source.is_video:
+                    yield from finished()
+                rows, cast = open_rows.enter_context(closing(Rows(self._layout, folder))), Cast(who)
+                error = _gather(source, observations, rows, cast, crops)
+                waiting.append((source, rows, cast, error))
                 # Photos wait for each other, to share a batch.
-                if source.is_video or len(unscored) == crops.batch_size or source is inputs[-1]:
-                    ends = np.cumsum([rows.faces for _, rows, _ in unscored])
-                    shares = np.split(crops.drain(), ends[:-1])
-                    for (done, rows, error), scores in zip(unscored, shares, strict=True):
-                        yield Outcome(done, self._table(done.name, rows, scores), error)
-                    unscored = []
+                if source.is_video or len(waiting) == min(crops.batch_size, _MOST_PHOTOS):
+                    yield from finished()
+            yield from finished()
+        if failures:
+            raise failures[0]
 
-    def _table(self, name: str, rows: Rows, scores: np.ndarray | None) -> pd.DataFrame:
-        scores = np.empty((0, len(self.aus) + len(HIDES))) if scores is None else scores
-        return rows.table(name, scores, self.model.detector.aus, self.thresholds)
+    def _score_at_once(self, faces: list[Detection], *, checked: bool) -> np.ndarray:
+        """Scores faces one by one, so that none waits for a batch to fill."""
+        if not faces:
+            return np.empty(0)
+        score, check = self._live_programs
+        scores = [score(self.params, face.crop[None], face.landmarks[None]) for face in faces]
+        checks = [check(face.thumbnail[None]) for face in faces if checked]
+        return _with_hidden_parts(np.vstack(scores), np.vstack(checks) if checked else None)
 
-    def _observe(self, aligned: bool) -> Callable[[list[Input]], Observed]:
+    @cached_property
+    def _live_programs(self) -> tuple[Callable[..., jax.Array], Callable[..., jax.Array]]:
+        # On one face, XLA's own convolutions are faster than those that suit a batch.
+        check = visibility_check()
+        score, look = (
+            jax.jit(partial(probabilities, model.detector.clone(numerics=Numerics())))
+            for model in (self.model, check)
+        )
+        return score, partial(look, jax.device_put(check.params, jax.local_devices()[0]))
+
+    def _check_alignment(self, who: Who, aligned: bool) -> None:
+        if aligned and who != ANYONE:
+            raise UserError(
+                "--aligned takes each picture as one face; leave out --face and --people"
+            )
         if self.alignment not in (ALIGNMENT, AS_GIVEN):
             raise UserError(f"This model's alignment, {self.alignment}, is new. Upgrade audd-jax.")
         if aligned and self.alignment != AS_GIVEN:
@@ -133,7 +210,6 @@ class Predictor:
                 "frames. Give it crops made the same way and add --aligned, or prepare its data "
                 "without --aligned and train again."
             )
-        return partial(observe_given_crops, self.crop_side) if aligned else self._observer
 
     @cached_property
     def _observer(self) -> Observer:
@@ -147,29 +223,33 @@ class CropQueue:
     """
 
     def __init__(self, model: TrainedModel, *, checked: bool) -> None:
-        self._scorer, self._aus = Scorer(model.detector, model.params), len(model.detector.aus)
+        self._scorer = Scorer(model.detector, model.params)
         self.batch_size, self._check = self._scorer.batch_size, None
         if checked:
             check = visibility_check()
             self._check = Scorer(check.detector, check.params, batch_size=self.batch_size)
         self._waiting: list[Detection] = []
+        self._owners: list[Rows] = []
 
-    def add(self, face: Detection) -> None:
+    def add(self, face: Detection, rows: Rows) -> None:
         self._waiting.append(face)
+        self._owners.append(rows)
         if len(self._waiting) == self.batch_size:
             self._submit()
+            if len(self._owners) >= _MOST_SCORES:
+                self.flush()
 
-    def drain(self) -> np.ndarray:
-        """Returns the AUs and then the hidden parts of every face added since the last call."""
+    def flush(self) -> None:
+        """Gives the scores of every face added so far to its rows."""
         if self._waiting:
             self._submit()
-        if not self._scorer.count:
-            return np.empty((0, self._aus + len(HIDES)))
-        scores = self._scorer.collect()
-        if not np.isfinite(scores).all():  # in a table, NaN would read as "not seen"
-            raise UserError("The model gives NaN: its training diverged. Train it again.")
-        unknown = np.full((len(scores), len(HIDES)), np.nan)
-        return np.hstack([scores, hidden_parts(self._check.collect()) if self._check else unknown])
+        if not self._owners:
+            return
+        checks = self._check.collect() if self._check else None
+        scores = _with_hidden_parts(self._scorer.collect(), checks)
+        for rows, face_scores in zip(self._owners, scores, strict=True):
+            rows.add_scores(face_scores)
+        self._owners = []
 
     def _submit(self) -> None:
         faces = list(itertools.islice(itertools.cycle(self._waiting), self.batch_size))
@@ -182,11 +262,18 @@ class CropQueue:
             self._check.submit((np.stack([face.thumbnail for face in faces]), None), count)
 
 
+def _with_hidden_parts(scores: np.ndarray, checks: np.ndarray | None) -> np.ndarray:
+    if not np.isfinite(scores).all():  # in a table, NaN would read as "not seen"
+        raise UserError("The model gives NaN: its training diverged. Train it again.")
+    unknown = np.full((len(scores), len(HIDES)), np.nan)
+    return np.hstack([scores, unknown if checks is None else hidden_parts(checks)])
+
+
 def _gather(
-    source: Input, observations: Iterator[Observation], rows: Rows, crops: CropQueue
+    source: Input, observations: Iterator[Observation], rows: Rows, cast: Cast, crops: CropQueue
 ) -> Exception | None:
     """Queue an input's faces. Its own failure is returned; one of the model's stops everything."""
-    total = source.count_frames()
+    total = source.count_frames() if is_watched() else None
     with progress_bar(None, escaped(source.name), total, unit="frame") as progress:
         while True:
             try:
@@ -196,6 +283,7 @@ def _gather(
             except Exception as error:
                 return error
             rows.add(seen)
+            cast.add(seen.faces)
             for face in seen.faces.values():
-                crops.add(face)
+                crops.add(face, rows)
             progress.update()

@@ -1,7 +1,10 @@
 """The table of results, after OpenFace's conventions: one row a face, or one for an empty frame."""
 
-from array import array
-from collections.abc import Sequence
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from data_pipelines.aus import au_name
 from data_pipelines.faces.pose import Pose
 
 BOX = ["face_x", "face_y", "face_width", "face_height"]
+ROWS_AT_ONCE = 2000  # of a long video, in memory
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
 _TYPES = {
     "frame": "int64",
@@ -19,12 +23,12 @@ _TYPES = {
     "timestamp": "float64",
     "confidence": "float64",
     "success": "int64",
-    **dict.fromkeys(BOX, "float64"),
-    **dict.fromkeys(Pose._fields, "float64"),
+    **dict.fromkeys([*BOX, *Pose._fields], "float64"),
     "profile": "Int8",
     "tiny": "Int8",
     "damaged": "int64",
 }
+_FRAME, _FACE_ID, _SUCCESS = map(list(_TYPES).index, ["frame", "face_id", "success"])
 _DECIMALS = {"timestamp": 6, "confidence": 3, **dict.fromkeys([*BOX, *Pose._fields], 1)}
 _PROBABILITY_DECIMALS = 6
 
@@ -33,42 +37,96 @@ def decision_column(au: str) -> str:
     return f"{au}_c"
 
 
-class Rows:
-    """One input's rows, at under 100 bytes each until they become a table."""
+def values_of(seen: Observation) -> list[list[float]]:
+    """Returns a frame's rows, as far as they do not need the model."""
+    rows = []
+    for face_id, face in seen.faces.items():
+        profile = np.nan if np.isnan(face.pose.yaw) else face.profile
+        found = [seen.number, face_id, seen.seconds, face.confidence, 1]
+        rows.append([*found, *face.box, *face.pose, profile, face.tiny, seen.damaged])
+    empty = [seen.number, np.nan, seen.seconds, 0, 0]
+    return rows or [empty + [np.nan] * (len(_TYPES) - len(empty) - 1) + [seen.damaged]]
 
-    def __init__(self) -> None:
-        self._values = array("d")
-        self.faces = 0
 
-    def add(self, seen: Observation) -> None:
-        self.faces += len(seen.faces)
-        for face_id, face in seen.faces.items():
-            profile = np.nan if np.isnan(face.pose.yaw) else face.profile
-            self._values.extend([seen.number, face_id, seen.seconds, face.confidence, 1])
-            self._values.extend([*face.box, *face.pose, profile, face.tiny, seen.damaged])
-        if not seen.faces:
-            row = [seen.number, np.nan, seen.seconds, 0, 0]
-            self._values.extend(row + [np.nan] * (len(_TYPES) - len(row) - 1) + [seen.damaged])
+class Layout(NamedTuple):
+    aus: Sequence[int]
+    thresholds: Sequence[float]
 
-    def table(
-        self, name: str, scores: np.ndarray, aus: Sequence[int], thresholds: Sequence[float]
-    ) -> pd.DataFrame:
-        """`scores` has a row for each face that was added: its AUs, then its hidden parts."""
-        values = dict(zip(_TYPES, np.reshape(self._values, (-1, len(_TYPES))).T, strict=True))
-        found = values["success"] == 1
+    @property
+    def scores(self) -> int:
+        """Each face has this many: its AUs, and then its hidden parts."""
+        return len(self.aus) + len(HIDES)
+
+    def table(self, name: str, values: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+        """`values` are as from `values_of`, and `scores` has a row for each face among them."""
+        values = values.reshape(-1, len(_TYPES))
         # Rounded before deciding, so that the two columns agree as they are written.
-        filled = np.full((len(found), len(aus) + len(HIDES)), np.nan)
-        filled[found] = scores.astype(float).round(_PROBABILITY_DECIMALS)
-        probabilities, hidden = np.split(filled, [len(aus)], axis=1)
-        probabilities[unseen_aus(hidden, aus)] = np.nan
-        probabilities[values["damaged"] == 1] = np.nan
-        columns = {"input": pd.Series(name, index=range(len(found)), dtype=str)}
-        for key, column in values.items():
-            columns[key] = pd.Series(column.round(_DECIMALS.get(key, 0))).astype(_TYPES[key])
-        columns |= {key: pd.array(part, "Int8") for key, part in zip(HIDES, hidden.T, strict=True)}
-        names = list(map(au_name, aus))
+        filled = np.full((len(values), self.scores), np.nan)
+        rounded = scores.reshape(-1, self.scores).astype(float).round(_PROBABILITY_DECIMALS)
+        filled[values[:, _SUCCESS] == 1] = rounded
+        order = np.lexsort([values[:, _FACE_ID], values[:, _FRAME]])
+        known = dict(zip(_TYPES, values[order].T, strict=True))
+        probabilities, hidden = np.split(filled[order], [len(self.aus)], axis=1)
+        probabilities[unseen_aus(hidden, self.aus)] = np.nan
+        probabilities[known["damaged"] == 1] = np.nan
+        columns: dict[str, Any] = {"input": pd.array([name] * len(values), "str")}
+        for key, column in known.items():
+            columns[key] = _typed(column.round(_DECIMALS.get(key, 0)), _TYPES[key])
+        columns |= {key: _typed(part, "Int8") for key, part in zip(HIDES, hidden.T, strict=True)}
+        names = list(map(au_name, self.aus))
         columns |= dict(zip(names, probabilities.T, strict=True))
-        for au, column, threshold in zip(names, probabilities.T, thresholds, strict=True):
+        for au, column, threshold in zip(names, probabilities.T, self.thresholds, strict=True):
             present = (column >= threshold).astype(np.int8)
             columns[decision_column(au)] = pd.arrays.IntegerArray(present, np.isnan(column))
         return pd.DataFrame(columns)
+
+
+def _typed(column: np.ndarray, kind: str) -> Any:
+    """pandas's own `astype` would take longer than finding a live frame's face."""
+    if kind.islower():
+        return column.astype(kind)
+    missing = np.isnan(column)
+    return pd.arrays.IntegerArray(np.where(missing, 0, column).astype(kind.lower()), missing)
+
+
+class Rows:
+    """One input's rows. A long video's wait on disk, in `folder`, until its face_ids are known."""
+
+    def __init__(self, layout: Layout, folder: Path | None) -> None:
+        self._layout, place = layout, os.fspath(folder) if folder else None
+        self._values, self._scores = (
+            tempfile.SpooledTemporaryFile(2**20, dir=place)  # noqa: SIM115
+            for _ in range(2)
+        )
+        self._lengths = [0]  # of the tables to come, each of which holds whole frames
+        self.last_frame = 0
+
+    def add(self, seen: Observation) -> None:
+        if self._lengths[-1] >= ROWS_AT_ONCE:
+            self._lengths.append(0)
+        rows = values_of(seen)
+        self._values.write(np.array(rows, float).tobytes())
+        self._lengths[-1] += len(rows)
+        self.last_frame = seen.number
+
+    def add_scores(self, scores: np.ndarray) -> None:
+        """Takes the faces' scores in the order in which the faces were added."""
+        self._scores.write(scores.astype(float).tobytes())
+
+    def tables(self, name: str, face_ids: Mapping[int, int]) -> Iterator[pd.DataFrame]:
+        self._values.seek(0)
+        self._scores.seek(0)
+        for length in self._lengths:
+            values = _read(self._values, length, len(_TYPES))
+            found = values[:, _SUCCESS] == 1
+            values[found, _FACE_ID] = [face_ids.get(key, key) for key in values[found, _FACE_ID]]
+            scores = _read(self._scores, found.sum(), self._layout.scores)
+            yield self._layout.table(name, values, scores)
+
+    def close(self) -> None:
+        with self._values, self._scores:
+            pass
+
+
+def _read(file: Any, rows: int, width: int) -> np.ndarray:
+    return np.frombuffer(bytearray(file.read(8 * rows * width))).reshape(rows, width)

@@ -15,6 +15,7 @@ import numpy as np
 from audd_jax.inference.detections import Detection, aligned_detection
 from audd_jax.inference.inputs import Frame
 from data_pipelines.faces.alignment import mesh_distance
+from data_pipelines.faces.choice import Region
 from data_pipelines.faces.detection import search_sides
 from data_pipelines.faces.finder import FaceFinder
 
@@ -39,14 +40,22 @@ class Scene(NamedTuple):
     frame: Frame
     faces: list[Tracked]
 
+    def within(self, region: Region) -> list[Detection]:
+        found = (face.detection for face in self.faces)
+        return [face for face in found if region.holds(face.box.tolist(), self.frame.image.shape)]
+
+
+def is_due(frames: int, seconds: float) -> bool:
+    """Tells whether a frame this long after the last search must be searched."""
+    return abs(seconds) >= STRETCH_SECONDS - 1e-3 or frames >= STRETCH_FRAMES
+
 
 def stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     """The last frame is a stretch of its own, so that whoever came in at the end is found."""
     stretch: list[Frame] = []
     for frame in frames:
         if stretch and (
-            abs(frame.seconds - stretch[0].seconds) >= STRETCH_SECONDS - 1e-3
-            or len(stretch) == STRETCH_FRAMES
+            is_due(len(stretch), frame.seconds - stretch[0].seconds)
             or (len(stretch) + 1) * frame.image[..., 0].size > STRETCH_PIXELS
         ):
             yield stretch
@@ -65,16 +74,24 @@ class Tracker:
     def through(self, stretch: Iterable[Frame]) -> list[Scene]:
         scenes: list[Scene] = []
         for frame in stretch:
-            earlier = scenes[-1].faces if scenes else []
-            carried = [fit for face in earlier if (fit := self._carry(face, frame))]
-            faces = _with_room([], carried)
-            if not scenes or len(faces) < len(earlier):
-                faces = _with_room(self._search(frame, search_sides(frame.image)), carried)
-            elif not earlier:
-                # Costs no more than following one face, and no frame is called empty unseen.
-                faces = self._search(frame, search_sides(frame.image)[:1])
-            scenes.append(Scene(frame, faces))
+            scenes.append(self.step(frame, scenes[-1].faces if scenes else [], search=not scenes))
         return scenes
+
+    def step(self, frame: Frame, earlier: list[Tracked], search: bool) -> Scene:
+        """Follows the faces of the frame before, and searches if told to or if one is lost."""
+        carried = [fit for face in earlier if (fit := self._carry(face, frame))]
+        faces = _with_room([], carried)
+        if search or len(faces) < len(earlier):
+            recent = [
+                face
+                for face in carried
+                if abs(frame.seconds - face.detected_at) <= UNCONFIRMED_SECONDS
+            ]
+            faces = _with_room(self._search(frame, search_sides(frame.image)), recent)
+        elif not earlier:
+            # Costs no more than following one face, and no frame is called empty unseen.
+            faces = self._search(frame, search_sides(frame.image)[:1])
+        return Scene(frame, faces)
 
     def join(self, earlier: list[Scene], later: list[Scene]) -> None:
         """Follow each face into the frames on either side that lack it."""

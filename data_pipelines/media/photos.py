@@ -40,8 +40,13 @@ _NEW_SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF's tag, and its bits
 def read_photo(path: Path, content: bytes | None = None) -> np.ndarray:
     """Upright uint8 RGB [height, width, 3]. With `content`, `path` only names it in errors."""
     with _opened(path, content) as (file, photo):
-        samples = _samples(photo, file)
-        return samples if samples.dtype == np.uint8 else in_8_bits(samples, white_of(samples))
+        return photo_pixels(photo, file)
+
+
+def photo_pixels(photo: Image.Image, file: BinaryIO | None = None) -> np.ndarray:
+    """Returns an open picture as `read_photo` would. Deep colour needs its `file`."""
+    samples = _samples(photo, file)
+    return samples if samples.dtype == np.uint8 else in_8_bits(samples, white_of(samples))
 
 
 def has_pages(path: Path) -> bool:
@@ -102,7 +107,7 @@ def _pages(photo: Image.Image) -> Iterator[Image.Image]:
             yield photo
 
 
-def _samples(photo: Image.Image, file: BinaryIO) -> np.ndarray:
+def _samples(photo: Image.Image, file: BinaryIO | None) -> np.ndarray:
     """Returns upright uint8 RGB or, if the file's are deeper, its own grey or RGB values."""
     if photo.width * photo.height > MAX_PIXELS:
         raise Image.DecompressionBombError
@@ -115,7 +120,7 @@ def _samples(photo: Image.Image, file: BinaryIO) -> np.ndarray:
         upright = upright.convert("RGB")
     rgb = np.asarray(upright)
     # Of 16-bit colour Pillow keeps the high byte, where a 12-bit camera leaves almost nothing.
-    if photo.format in ("TIFF", "PNG", "PPM") and rgb.max() < 64:
+    if file and photo.format in ("TIFF", "PNG", "PPM") and rgb.max() < 64:
         deep = _deep_colour(file, photo.tell())
         if deep is not None and deep.dtype == np.uint16 and deep.shape == rgb.shape:
             return deep

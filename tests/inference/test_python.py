@@ -47,7 +47,8 @@ def test_the_pure_function_matches_the_table_at_any_batch_size(predictor):
     finder, apply = FaceFinder(), jax.jit(predictor.apply)
     crops = np.stack([align(photo, finder.all_faces(photo)[0].mesh)[0] for photo in PHOTOS])
     scores = np.asarray(apply(predictor.params, crops))
-    assert scores == pytest.approx(predictor(PHOTOS)[list(predictor.aus)].to_numpy(), abs=0.02)
+    apart = np.abs(scores - predictor(PHOTOS)[list(predictor.aus)].to_numpy())
+    assert np.isnan(apart).sum() <= 1 and np.nanmax(apart) < 0.02  # a drawn grin counts as a cover
     assert scores[1:2] == pytest.approx(np.asarray(apply(predictor.params, crops[1:2])), abs=1e-5)
     assert np.ptp(scores, axis=0).max() > 0.05
 
@@ -78,7 +79,7 @@ def test_an_array_that_is_no_picture_is_refused(array, predictor):
 
 
 def test_no_inputs_give_an_empty_table(predictor):
-    assert predictor([]).shape == (0, 29)
+    assert predictor([]).shape == (0, 30)
 
 
 def test_a_diverged_model_is_refused(model, face_models):

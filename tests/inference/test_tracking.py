@@ -101,8 +101,8 @@ def test_few_frames_are_held_however_long_the_video(predictor):
             most.append(len(held))
             yield Frame(index + 1, index / 10, image)
 
-    [outcome] = predictor.outcomes([Input("long", True, frames)])
-    assert len(outcome.table) == 300 and max(most) < 50
+    outcomes = predictor.outcomes([Input("long", True, frames)])
+    assert [outcome.last_frame for outcome in outcomes] == [300] and max(most) < 50
 
 
 @pytest.mark.parametrize(
