@@ -4,12 +4,14 @@ UNKNOWN = -1  # a label is 1 (present), 0 (absent) or this
 # FACS's codes for what cannot be seen.
 BROWS_HIDDEN, EYES_HIDDEN, MOUTH_HIDDEN, FACE_HIDDEN = 70, 71, 72, 73
 UNSCORABLE = 74
+INTENSITIES = "ABCDE"  # FACS's letters for 1 to 5
 # The AUs that each of those leaves unknown.
 HIDDEN_BY = {
     BROWS_HIDDEN: {1, 2, 4},
     EYES_HIDDEN: {5, 6, 7, *range(41, 47), *range(61, 67)},
     MOUTH_HIDDEN: set(range(8, 40)),
-    **dict.fromkeys([FACE_HIDDEN, UNSCORABLE], frozenset(range(1000))),
+    FACE_HIDDEN: set(range(1000)),
+    UNSCORABLE: set(range(1000)),
 }
 # What the Facial Action Coding System calls them.
 _NAMES = {

@@ -22,7 +22,7 @@ ORDER = [
         "models",
     ),
     *("methods", "settings", "weights", "workdir", "evaluation", "training", "inference"),
-    *("analysis", "studies", "cli"),
+    *("analysis", "summaries", "studies", "cli"),
 ]
 
 

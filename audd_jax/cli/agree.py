@@ -40,12 +40,14 @@ def run(args: argparse.Namespace) -> None:
     face = face_choice(args.face, "--face")
     given = {name: value for name in CODER_OPTIONS if (value := getattr(args, name)) is not None}
     finder = open_finder([args.table], args)
-    references, notes = read_references(args.codes, finder.predictions, Rules(**given), finder.cleaning)
+    references, notes = read_references(
+        args.codes, finder.predictions, Rules(**given), finder.cleaning
+    )
     references = [one for one in references if args.split in (None, one.who.split)]
     if not references:
         raise UserError(f"--split {args.split}: nobody is in it; give a --who table with splits")
     settings = {name: value for name, value in given.items() if name != "who"}
     settings |= {"face": face, "split": args.split}
     lines = agree(finder, references, face, args.out, settings, overwrite=args.overwrite)
-    for line in [*notes, *lines]:
+    for line in [*finder.notes, *notes, *lines]:
         print(escaped(line))

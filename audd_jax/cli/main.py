@@ -22,6 +22,8 @@ COMMANDS = {
     "calibrate": "choose a model's thresholds on a few labelled subjects",
     "report": "write an HTML page of curves, scores and figures for one run or several",
     "predict": "code the AUs in photos and videos, frame by frame, into a CSV",
+    "summarise": "turn that CSV into events, and a table by person, trial and AU",
+    "agree": "compare that CSV with a coder's files or OpenFace's",
     "export": "write a trained model as a folder to share, and as ONNX",
     "study": "run a grid of experiments, and write its tables",
     "convert": "convert timm's or Hugging Face's weights into Flax",

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from data_pipelines.aus import INTENSITIES
 from data_pipelines.errors import escaped
 from data_pipelines.faces.choice import check_people, face_choice
 from data_pipelines.registry import DATASETS, DEFAULT_DATA_DIR
 
 
-def _number(convert: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
+def number_within(convert: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not low <= convert(text) <= high:
             raise argparse.ArgumentTypeError(f"{text} is not {wanted}")
@@ -27,6 +28,12 @@ def _au_list(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(",")))
 
 
+def _intensity(text: str) -> float:
+    if text.upper() in list(INTENSITIES):
+        return INTENSITIES.index(text.upper()) + 1
+    return number_within(float, 1e-9, 5, "a letter from A to E, or above 0 and up to 5")(text)
+
+
 # Keyed by the parameter of `list_frames` that receives each. One that is not given is not passed.
 IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
     "frame_offset": {
@@ -36,12 +43,12 @@ IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "camera": {"choices": ["left", "right"], "help": "default: left"},
     "min_intensity": {
-        "type": _number(float, 1e-9, 5, "an intensity above 0 and up to 5"),
+        "type": _intensity,
         "metavar": "X",
         "help": "an AU is present from this intensity up (DISFA: 2 by default)",
     },
     "fps": {
-        "type": _number(float, 0, 1e6, "a rate from 0 to 1,000,000"),
+        "type": number_within(float, 0, 1e6, "a rate from 0 to 1,000,000"),
         "default": 5,
         "help": "frames to take per second of video, or 0 for all (default: 5)",
     },
@@ -56,6 +63,35 @@ IMPORTER_OPTIONS: dict[str, dict[str, Any]] = {
         "required": True,
         "help": "the AU of each label column, in order, such as 1,2,4",
     },
+    "videos": {
+        "type": Path,
+        "metavar": "DIR",
+        "help": "the folder of the videos, if they are not where the coder's files say",
+    },
+}
+# For a coder's intervals, here and in `audd agree`. Keyed by the fields of `codings.Rules`.
+CODER_OPTIONS: dict[str, dict[str, Any]] = {
+    "coded": {
+        "choices": ["all", "span", "marks"],
+        "help": "which time the coder went through, where no interval 'coded' says so: the whole "
+        "video, from the first mark to the last, or only the marks",
+    },
+    "who": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "a table of each video's subject, split and face",
+    },
+    "only": {
+        "action": "append",
+        "metavar": "NAME",
+        "help": "read only the marks of this person, coder, observation or tier; * is any text",
+    },
+    "aus": {
+        "type": _au_list,
+        "help": "the AUs that the coder looked for, such as 1,2,4 (default: those in the files)",
+    },
+    "min_intensity": IMPORTER_OPTIONS["min_intensity"]
+    | {"help": "an AU is present from this letter up (default: A)"},
 }
 
 
@@ -69,6 +105,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_kind(kinds, "media", title, ("fps",), metavar="FOLDER")
     title = "ME-GraphAU's or JAA-Net's lists of paths and labels"
     _add_kind(kinds, "lists", title, ("images", "aus"), metavar="PATHS.txt LABELS.txt", nargs="+")
+    title = "videos, with the intervals that a coder marked in ELAN, BORIS or a spreadsheet"
+    options = ("videos", "fps")
+    _add_kind(kinds, "intervals", title, options, CODER_OPTIONS, metavar="FILE", nargs="+")
+
+
+def add_options(parser: argparse.ArgumentParser, options: dict[str, dict[str, Any]]) -> None:
+    for option, settings in options.items():
+        parser.add_argument(f"--{option.replace('_', '-')}", **settings)
 
 
 def add_data_dir(parser: argparse.ArgumentParser) -> None:
@@ -81,12 +125,19 @@ def add_data_dir(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **source: Any) -> None:
+def _add_kind(
+    kinds: Any,
+    kind: str,
+    title: str,
+    names: tuple[str, ...],
+    more: dict[str, Any] | None = None,
+    **source: Any,
+) -> None:
     parser = kinds.add_parser(kind, help=title, description=f"Prepare {title}.")
+    options = {name: IMPORTER_OPTIONS[name] for name in names} | (more or {})
     parser.set_defaults(options=options, aligned=False)
     parser.add_argument("source", type=Path, **source)
-    for option in options:
-        parser.add_argument(f"--{option.replace('_', '-')}", **IMPORTER_OPTIONS[option])
+    add_options(parser, options)
     if kind in DATASETS:
         parser.add_argument(
             "--name", default=kind, help="what configs call it (default: %(default)s)"
@@ -111,7 +162,7 @@ def _add_kind(kinds: Any, kind: str, title: str, options: tuple[str, ...], **sou
     add_data_dir(parser)
     parser.add_argument(
         "--workers",
-        type=_number(int, 1, 1024, "a count from 1 to 1,024"),
+        type=number_within(int, 1, 1024, "a count from 1 to 1,024"),
         metavar="N",
         help="frames to work on at once (default: one per core)",
     )

@@ -5,6 +5,7 @@ counts per subject, which makes the cost independent of the number of frames.
 """
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float
@@ -25,7 +26,12 @@ def f1_and_mean(counts: Counts) -> Columns:
 
 def f1_interval(counts: Counts, *, seed: int = 0) -> Columns:
     """Returns two rows: the ends of the 95% interval."""
-    return _interval(f1_and_mean(_resample(counts, seed)), len(counts))
+    return interval_of(f1_and_mean, counts, seed=seed)
+
+
+def interval_of(measure: Callable[[Counts], Columns], counts: Counts, *, seed: int = 0) -> Columns:
+    """Returns the ends of the 95% interval of any measure of the subjects' pooled counts."""
+    return _interval(measure(_resample(counts, seed)), len(counts))
 
 
 def difference_interval(first: Counts, second: Counts, *, seed: int = 0) -> Columns:

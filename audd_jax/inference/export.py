@@ -22,10 +22,14 @@ _ROLES = {
 }
 
 
-def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False) -> float | None:
-    """With `onnx`, returns how far onnxruntime's probabilities were from ours."""
+def check_new_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists already; choose another --out.")
+
+
+def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False) -> float | None:
+    """With `onnx`, returns how far onnxruntime's probabilities were from ours."""
+    check_new_folder(folder)
     with atomic_path(folder.resolve()) as partial:
         partial.mkdir()
         write_exported(model, partial, half=half)

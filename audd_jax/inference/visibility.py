@@ -8,13 +8,14 @@ import numpy as np
 from audd_jax import builtin
 from audd_jax.workdir.exported import read_exported
 from audd_jax.workdir.trained_model import TrainedModel
+from data_pipelines.aus import BROWS_HIDDEN, EYES_HIDDEN, FACE_HIDDEN, HIDDEN_BY, MOUTH_HIDDEN
 
 # The table's columns, in the order of the check's outputs, and the AUs that each one empties.
 HIDES = {
-    "covered_brows": {1, 2, 4},
-    "covered_eyes": {5, 6, 7, *range(41, 47), *range(61, 67)},
-    "covered_mouth": set(range(8, 40)),
-    "turned": set(range(1000)),
+    "covered_brows": HIDDEN_BY[BROWS_HIDDEN],
+    "covered_eyes": HIDDEN_BY[EYES_HIDDEN],
+    "covered_mouth": HIDDEN_BY[MOUTH_HIDDEN],
+    "turned": HIDDEN_BY[FACE_HIDDEN],
 }
 # The probability from which each counts. Wrongly emptying a clear face must be rare.
 _SURE = np.array([[0.4, 0.85, 0.4, 0.5]])

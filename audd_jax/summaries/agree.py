@@ -41,7 +41,8 @@ def agree(
     theirs = frozenset().union(*(reference.aus for reference in references))
     if not (aus := [au for au in ours if au in theirs]):
         raise UserError(
-            f"No AU is shared: the table has {' '.join(ours)}, and the codes {' '.join(sorted(theirs))}."
+            f"No AU is shared: the table has {' '.join(ours)}, and the reference "
+            f"{' '.join(sorted(theirs))}. Use a model that has those."
         )
     by_video = defaultdict(list)
     for reference in references:
@@ -58,15 +59,18 @@ def agree(
                 own = _rows_of(choice, video, rows)
                 seen = frames.merge(own.filter(["frame", *BOX]), on="frame", how="left")
                 title = f"face {choice}" if choice.isdigit() else f"{choice} face".strip()
-                compared[title] = _decisions(finder, video, own, frames, aus), reference.labels(seen, aus)
-            counts[video] = sum(_counts(*pair) for pair in compared.values())
+                compared[title] = (
+                    _decisions(finder, video, own, frames, aus),
+                    reference.labels(seen, aus),
+                )
+            counts[video] = np.sum([_counts(*pair) for pair in compared.values()], axis=0)
             coded += sum((labels != UNKNOWN).sum() for _, labels in compared.values())
             if folder:
                 _draw(folder / "pictures" / f"{names[video]}.png", video, frames, aus, compared)
         scored = {video: own for video, own in counts.items() if own.any()}
         if not scored:
             raise UserError(
-                f"{some_of(list(counts))}: no frame is scored on both sides; check --face and the times"
+                f"{some_of(list(counts))}: no frame is scored on both sides; check --face"
             )
         table = agreement_table(np.stack(list(scored.values())), aus)
         if folder:
@@ -83,7 +87,8 @@ def agree(
     return [
         *(f"{title}: {some_of(items)}." for title, items in notes.items() if items),
         *_printed(table).splitlines(),
-        f"Recordings: {len(scored):,}. The table scores {share:.0%} of what the reference does. {intervals}",
+        f"Recordings: {len(scored):,}. The table scores {share:.0%} of what the reference does.",
+        intervals,
         *([f"Wrote {out}: {AGREEMENT_FILE}, {RECORDINGS_FILE} and pictures/."] if out else []),
     ]
 
@@ -99,7 +104,10 @@ def _rows_of(choice: str, video: str, rows: pd.DataFrame) -> pd.DataFrame:
         faces = faces.sort_values(["frame", "face_width"]).drop_duplicates("frame", keep="last")
     elif choice:
         region, shape = region_of(choice), _frame_shape(video)
-        faces = faces[[region.holds(box, shape) for box in faces[BOX].to_numpy().tolist()] or np.zeros(0, bool)]
+        faces = faces[
+            [region.holds(box, shape) for box in faces[BOX].to_numpy().tolist()]
+            or np.zeros(0, bool)
+        ]
     if (shared := faces[faces["frame"].duplicated(keep=False)]).size:
         first = shared[shared["frame"] == shared["frame"].iloc[0]]
         raise UserError(
@@ -155,7 +163,9 @@ def _printed(table: pd.DataFrame) -> str:
     shown = pd.DataFrame(index=[*map(described, table["au"][:-1]), "mean"])
     for name, title, digits in zip(MEASURES, ("kappa", "F1", "event F1"), (2, 1, 1), strict=True):
         shown[title] = [
-            "-" if np.isnan(value) else f"{value:.{digits}f}"
+            "-"
+            if np.isnan(value)
+            else f"{value:.{digits}f}"
             + ("" if np.isnan(low) else f" ({low:.{digits}f} to {high:.{digits}f})")
             for value, low, high in table[[name, f"{name}_low", f"{name}_high"]].to_numpy()
         ]
@@ -177,7 +187,10 @@ def _draw(
     edges = np.append(frames["timestamp"], frames["end"].iloc[-1])
     people = {
         title: {
-            au: [Lane(edges[runs(side[:, k] == 1)], edges[runs(side[:, k] == UNKNOWN)]) for side in sides]
+            au: [
+                Lane(edges[runs(side[:, k] == 1)], edges[runs(side[:, k] == UNKNOWN)])
+                for side in sides
+            ]
             for k, au in enumerate(aus)
         }
         for title, sides in compared.items()

@@ -9,7 +9,15 @@ from audd_jax.evaluation.metrics import f1_where_defined, mean_over_aus, outcome
 from audd_jax.evaluation.resampling import interval_of
 
 # What `count` returns. The first four are of frames, as `metrics.outcomes` has them.
-COUNTS = ["both", "only_table", "only_reference", "neither", "matched_events", "events", "reference_events"]
+COUNTS = [
+    "both",
+    "only_table",
+    "only_reference",
+    "neither",
+    "matched_events",
+    "events",
+    "reference_events",
+]
 MEASURES = ["kappa", "f1", "event_f1"]
 
 
@@ -43,8 +51,12 @@ def _matched(first: np.ndarray, second: np.ndarray) -> int:
 
 def measures(counts: np.ndarray) -> np.ndarray:
     """Maps [..., aus, COUNTS] to [..., aus, MEASURES]. An AU that neither side finds has none."""
-    both, only_ours, only_theirs, neither, matched, ours, theirs = np.moveaxis(counts.astype(float), -1, 0)
-    chance = (both + only_ours) * (only_ours + neither) + (both + only_theirs) * (only_theirs + neither)
+    both, only_ours, only_theirs, neither, matched, ours, theirs = np.moveaxis(
+        counts.astype(float), -1, 0
+    )
+    chance = (both + only_ours) * (only_ours + neither) + (both + only_theirs) * (
+        only_theirs + neither
+    )
     with np.errstate(invalid="ignore"):
         kappa = 2 * (both * neither - only_ours * only_theirs) / chance
         event_f1 = 200 * matched / (ours + theirs)

@@ -48,7 +48,9 @@ def write_elan(
             annotate(tier, zip(events.onsets, events.offsets, strict=True), au)
             unseen = gaps(events.signal, length)
             # A short gap inside an event is part of it.
-            between = events.onsets.searchsorted(unseen[:, 0], "right") == events.offsets.searchsorted(unseen[:, 0], "right")
+            between = events.onsets.searchsorted(
+                unseen[:, 0], "right"
+            ) == events.offsets.searchsorted(unseen[:, 0], "right")
             annotate(tier, unseen[between], "unscorable")
     path.parent.mkdir(parents=True, exist_ok=True)
     eaf.to_file(path)

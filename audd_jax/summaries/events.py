@@ -61,7 +61,9 @@ class Events:
     def present(self) -> np.ndarray:
         """Marks the signal's frames that lie in an event."""
         positions = np.arange(len(self.signal.frames))
-        return np.searchsorted(self.first, positions, "right") > np.searchsorted(self.last, positions)
+        return np.searchsorted(self.first, positions, "right") > np.searchsorted(
+            self.last, positions
+        )
 
     def apexes(self) -> np.ndarray:
         """Returns the position of each highest probability, or the middle one of several."""
@@ -71,7 +73,7 @@ class Events:
 
 def _middle_peak(values: np.ndarray) -> int:
     peaks = np.flatnonzero(values == values.max())
-    return peaks[(len(peaks) - 1) // 2]
+    return int(peaks[(len(peaks) - 1) // 2])
 
 
 def find_events(signal: Signal, threshold: float, cleaning: Cleaning) -> Events:
@@ -92,11 +94,11 @@ def find_events(signal: Signal, threshold: float, cleaning: Cleaning) -> Events:
 
 
 def with_ends(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds the time at which each frame ends. One before a missing frame lasts as most do."""
+    """Adds the time at which each frame ends. The last, and one before a hole, are average."""
     starts = rows.groupby("frame")["timestamp"].first()
     steps = np.diff(starts.index)
     lengths = np.diff(starts) / steps
-    usual = np.median(lengths) if len(lengths) else 0.0
+    usual = np.average(lengths, weights=steps) if len(lengths) else 0.0
     ends = starts + np.append(np.where(steps == 1, lengths, np.minimum(lengths, usual)), usual)
     return rows.assign(end=rows["frame"].map(ends))
 

@@ -76,6 +76,8 @@ def event_finder(
     lengths = predictions.lengths
     whole = {video: [Trial(WHOLE_RECORDING, 0, length)] for video, length in lengths.items()}
     by_video, notes = read_trials(trials, lengths) if trials else (whole, [])
+    if not predictions.made_by:
+        notes.append("The table has no .json beside it, so its thresholds were inferred from it.")
     if predictions.photos:
         notes.append(f"Photos have no events, so are left out: {some_of(predictions.photos)}.")
     return EventFinder(predictions, by_video, cleaning, baseline, notes)

@@ -24,9 +24,12 @@ BOX = ["face_x", "face_y", "face_width", "face_height"]
 NOSE = ["x_30", "y_30"]  # its tip, among OpenFace's landmarks
 _FLAGS = ["profile", "tiny"]
 _FIELDS = ["input", "frame", "timestamp", "face_id", "success", *_FLAGS, *BOX, *NOSE]
+_AS_WRITTEN = "use the table as it was written"
 _ROWS_AT_ONCE = 100_000
 _RANGES = {"frame": (0, 1e9), "timestamp": (0, 1e8), "face_id": (0, 1e9)}
-_BLANKS = sorted({spelt for word, label in WORDS.items() if label < 0 for spelt in (word, word.upper())})
+_BLANKS = sorted(
+    {spelt for word, label in WORDS.items() if label < 0 for spelt in (word, word.upper())}
+)
 
 
 def decision(au: str) -> str:
@@ -41,9 +44,15 @@ class FrameTable:
     positions: dict[str, int]  # of the columns that are read, under our names for them
     aus: tuple[str, ...]
 
-    def recordings(self, wanted: Collection[str] | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
+    def recordings(
+        self, wanted: Collection[str] | None = None
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
         """Yields each input's name and rows, with the AUs of unscorable rows as NaN."""
-        runs = (run for chunk in self.chunks(self.positions) for run in chunk.groupby("input", sort=False))
+        runs = (
+            run
+            for chunk in self.chunks(self.positions)
+            for run in chunk.groupby("input", sort=False)
+        )
         seen = set()
         for name, parts in itertools.groupby(runs, lambda run: str(run[0])):
             if name in seen:
@@ -91,8 +100,7 @@ class FrameTable:
             if wrong.any():
                 line = wrong.idxmax()
                 raise UserError(
-                    f"{self.path}, line {line}: '{chunk[name][line]}' is no {name}; use the table "
-                    "as it was written"
+                    f"{self.path}, line {line}: '{chunk[name][line]}' is no {name}; {_AS_WRITTEN}"
                 )
             chunk[name] = values
         if "input" not in chunk:  # OpenFace calls its table after the video
@@ -113,11 +121,13 @@ class FrameTable:
             if wrong.any():
                 raise UserError(
                     f"{self.path}, line {wrong.idxmax()}: {fault} frame "
-                    f"{rows['frame'][wrong.idxmax()]:.0f} of {name}; use the table as it was written"
+                    f"{rows['frame'][wrong.idxmax()]:.0f} of {name}; {_AS_WRITTEN}"
                 )
         lost = (rows.filter(["success"]) == 0).any(axis=1)
         rows.loc[lost, "face_id"] = np.nan
-        rows.loc[lost | (rows.filter(_FLAGS) == 1).any(axis=1), rows.filter(like="AU").columns] = np.nan
+        rows.loc[lost | (rows.filter(_FLAGS) == 1).any(axis=1), rows.filter(like="AU").columns] = (
+            np.nan
+        )
         return rows
 
 
@@ -127,7 +137,9 @@ def frame_table(path: Path) -> FrameTable | None:
     def is_header(cells: list[str]) -> bool:
         return {"frame", "timestamp"} <= set(map(str.lower, cells)) and any(map(decided_au, cells))
 
-    if path.suffix.lower() in {*WORKBOOK_SUFFIXES, ".eaf"} or not (found := find_header(path, is_header)):
+    if path.suffix.lower() in {*WORKBOOK_SUFFIXES, ".eaf"} or not (
+        found := find_header(path, is_header)
+    ):
         return None
     header, delimiter = found
     cells, place = [cell.lower() for cell in header.cells], f"{path}, line {header.line}"
@@ -171,27 +183,36 @@ def open_predictions(sources: Sequence[Path]) -> Predictions:
     thresholds = {}
     for au in first.aus:
         low, high = highest_absent[au], lowest_present[au]
-        # Without a note, any threshold between the two gives the table's own decisions.
-        guess = THRESHOLD if low < THRESHOLD <= high else min(high, 1) if high < THRESHOLD else low + 1e-6
-        thresholds[au] = stated.get(au, guess)
+        thresholds[au] = stated.get(au, _threshold_between(low, high))
         if not low < thresholds[au] <= high:
             raise UserError(
                 f"{first.path}: {decision(au)} does not follow from {au} by "
                 f"{f'the threshold in {first.path.name}.json' if stated else 'one threshold'}; "
-                "use the table as it was written"
+                + _AS_WRITTEN
             )
     steps = (spans["frame", "max"] - spans["frame", "min"]).replace(0, np.nan)
     last = spans["timestamp", "max"]
     lengths = (last + (last - spans["timestamp", "min"]) / steps).dropna()
     if lengths.empty:
-        raise UserError(f"{first.path}: holds no video, and a photo has no events; give a video's table")
-    made_by = {key: notes[0][key] for key in ("model", "version") if key in notes[0]}
+        raise UserError(
+            f"{first.path}: holds no video, and a photo has no events; give a video's table"
+        )
+    made_by = {key: value for key, value in notes[0].items() if key in ("model", "version")}
     photos = list(spans.index.difference(lengths.index))
     return Predictions(tables, thresholds, lengths.to_dict(), photos, made_by)
 
 
+def _threshold_between(low: float, high: float) -> float:
+    """Returns the value nearest the usual threshold that gives the table's own decisions."""
+    return float(min(max(THRESHOLD, round(low + 1e-6, 6)), high))
+
+
 def _our_tables(source: Path) -> list[FrameTable]:
-    paths = [path for path in files_under(source) if path.suffix.lower() == ".csv"] if source.is_dir() else [source]
+    paths = (
+        [path for path in files_under(source) if path.suffix.lower() == ".csv"]
+        if source.is_dir()
+        else [source]
+    )
     tables = [
         table
         for table in map(frame_table, paths)
@@ -228,7 +249,9 @@ def _survey(tables: list[FrameTable]) -> tuple[pd.DataFrame, pd.Series, pd.Serie
     with progress_bar(None, "Reading", unit="row", unit_scale=True) as bar:
         for table in tables:
             for chunk in table.chunks(columns):
-                spans.append(chunk.groupby("input", sort=False)[["frame", "timestamp"]].agg(["min", "max"]))
+                spans.append(
+                    chunk.groupby("input", sort=False)[["frame", "timestamp"]].agg(["min", "max"])
+                )
                 for name in spans[-1].index:
                     if (owner := owners.setdefault(name, table.path)) != table.path:
                         raise UserError(f"{table.path}: {name} is in {owner} too; leave one out")

@@ -16,7 +16,9 @@ _EARLY = 1e-4  # an onset of 2.0 s may be stored as 1.9999999
 def event_columns(events: Events, trials: Sequence[Trial]) -> Columns:
     apexes, names = events.apexes(), np.full(len(events.first), "", object)
     for trial in reversed(trials):
-        names[slice(*np.searchsorted(events.onsets + _EARLY, (trial.start, trial.end)))] = trial.name
+        names[slice(*np.searchsorted(events.onsets + _EARLY, (trial.start, trial.end)))] = (
+            trial.name
+        )
     return {
         "trial": names,
         "onset": events.onsets,

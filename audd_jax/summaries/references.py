@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.summaries.events import Cleaning, find_events, signal_of, with_ends
-from audd_jax.summaries.frame_tables import BOX, NOSE, FrameTable, Predictions, decision, frame_table
+from audd_jax.summaries.frame_tables import (
+    BOX,
+    NOSE,
+    FrameTable,
+    Predictions,
+    decision,
+    frame_table,
+)
 from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.errors import UserError
 from data_pipelines.importers.coders.codings import Coding, Rules, coders_files, read_codings
@@ -61,7 +68,9 @@ class _Program:
         labels = pd.DataFrame(UNKNOWN, frames["frame"], aus)
         for au in self.aus.intersection(aus):
             signal = signal_of(rows, decision(au))
-            labels.loc[signal.frames, au] = find_events(signal, 0, self.cleaning.of(au)).present.astype(int)
+            labels.loc[signal.frames, au] = find_events(
+                signal, 0, self.cleaning.of(au)
+            ).present.astype(int)
         return labels.to_numpy()
 
     def _same_face(self, rows: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
@@ -71,8 +80,8 @@ class _Program:
             theirs, mine = rows["timestamp"].iloc[-1], ours["timestamp"].iloc[-1]
             if abs(theirs - mine) > max(_LARGEST_DRIFT * mine, 0.1):
                 raise UserError(
-                    f"{self.table.path}: frame {rows['frame'].iloc[-1]:.0f} is at {theirs:g} s, and "
-                    f"in {self.video} at {mine:g} s; run both programs on the same file"
+                    f"{self.table.path}: frame {rows['frame'].iloc[-1]:.0f} is at {theirs:g} s, "
+                    f"and in {self.video} at {mine:g} s; run both programs on the same file"
                 )
         places = rows.filter(NOSE).to_numpy()
         if set(BOX) <= set(rows):
@@ -103,15 +112,21 @@ def read_references(
         # OpenFace writes a text file of details beside each table.
         read = {table.path for table in tables}
         if other := [path for path in files if path not in read and path.suffix != ".txt"]:
-            raise UserError(f"{other[0]}: is no table of frames, as {tables[0].path} is; give one kind at a time")
+            raise UserError(
+                f"{other[0]}: is not of the same kind as {tables[0].path}; give one at a time"
+            )
         reading = Reading(videos)
         references: list[Reference] = list(_programs(tables, reading, rules, cleaning))
         missing = f"Not among the table's videos: {some_of(list(reading.missing))}."
         if not references:
-            raise UserError(f"{tables[0].path}: nothing to compare; name it as its video is. {missing}")
+            raise UserError(
+                f"{tables[0].path}: nothing to compare; name it as its video is. {missing}"
+            )
         return references, [missing] * bool(reading.missing)
     codings, notes = read_codings(files, videos, rules)
-    return [_Coder(one.video, one.who, frozenset(map(au_name, one.aus)), one) for one in codings], notes
+    return [
+        _Coder(one.video, one.who, frozenset(map(au_name, one.aus)), one) for one in codings
+    ], notes
 
 
 def _programs(
@@ -123,7 +138,9 @@ def _programs(
         for name in dict.fromkeys(name for chunk in chunks for name in chunk["input"].unique()):
             video = reading.video(name if "input" in table.positions else "", table.path)
             if video and found.setdefault(video, (table, name)) != (table, name):
-                raise UserError(f"{table.path}: {found[video][0].path} is for {video} too; leave one out")
+                raise UserError(
+                    f"{table.path}: {found[video][0].path} is for {video} too; leave one out"
+                )
     people = read_people(rules.who, found) if rules.who else {}
     for video, (table, name) in found.items():
         aus = frozenset(table.aus).intersection(map(au_name, rules.aus) if rules.aus else table.aus)

@@ -42,7 +42,9 @@ def results_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool
     with atomic_path(folder.resolve()) as partial:
         partial.mkdir()
         yield partial
-        files = {path.relative_to(partial).as_posix(): _digest(path) for path in files_under(partial)}
+        files = {
+            path.relative_to(partial).as_posix(): _digest(path) for path in files_under(partial)
+        }
         note = {"format_version": FORMAT_VERSION, **settings, "files": files}
         (partial / NOTE_FILE).write_text(json.dumps(note, indent=2) + "\n", encoding="utf-8")
         check_free(folder, overwrite=overwrite)

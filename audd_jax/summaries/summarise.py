@@ -36,17 +36,17 @@ def summarise(finder: EventFinder, out: Path, *, overwrite: bool) -> list[str]:
         for video, rows in finder.predictions.recordings(lengths):
             rows = with_ends(rows)
             groups = [(int(key), own) for key, own in rows.groupby("face_id")]
-            people: People = {
-                face_id: finder.find(video, face_id, own)
-                for face_id, own in groups or [(None, rows[:0])]
-            }
+            people: People = {key: finder.find(video, key, own) for key, own in groups}
+            people = people or {None: finder.find(video, None, rows[:0])}
             summaries.append(_summary(finder, video, people))
             events = _events(finder, video, people)
             seen = {key: {au: one.events for au, one in people[key].items()} for key, _ in groups}
             trials = [trial for trial in finder.trials[video] if trial.place]
             elan = Path("elan", f"{names[video]}.eaf")
             write_elan(folder / elan, (out / elan).parent, video, lengths[video], seen, trials)
-            _draw(folder / "pictures" / f"{names[video]}.png", video, lengths[video], people, trials)
+            _draw(
+                folder / "pictures" / f"{names[video]}.png", video, lengths[video], people, trials
+            )
             totals.update(people=len(groups), events=len(events))
             if len(groups) > rows.groupby("frame").size().max():
                 split_up.append(video)
@@ -62,12 +62,13 @@ def summarise(finder: EventFinder, out: Path, *, overwrite: bool) -> list[str]:
         "predict --people N` keeps them whole)": split_up,
         "Some AU was not scorable at rest, and keeps the model's threshold": no_baseline,
     }
+    scorable = summary["scorable_seconds"].sum() / (summary["end"] - summary["start"]).sum()
     return [
         *finder.notes,
         *(f"{title}: {some_of(videos)}." for title, videos in notes.items() if videos),
         f"Wrote {out}: {SUMMARY_FILE}, {EVENTS_FILE}, elan/ and pictures/. Recordings: "
         f"{len(lengths):,}. People: {totals['people']:,}. Events: {totals['events']:,}. Scorable: "
-        f"{summary['scorable_seconds'].sum() / (summary['end'] - summary['start']).sum():.0%} of the time.",
+        f"{scorable:.0%} of the time.",
     ]
 
 
@@ -115,8 +116,8 @@ def _draw(path: Path, video: str, length: float, people: People, trials: list[Tr
 
 
 def _lanes(aus: Mapping[str, Found], length: float) -> dict[str, list[Lane]]:
-    return {au: [lane_of(found.events, length)] for au, found in aus.items()}
+    return {au: [_lane(found.events, length)] for au, found in aus.items()}
 
 
-def lane_of(events: Events, length: float) -> Lane:
+def _lane(events: Events, length: float) -> Lane:
     return Lane(np.column_stack([events.onsets, events.offsets]), gaps(events.signal, length))

@@ -27,7 +27,9 @@ class Trial(NamedTuple):
     place: str = ""
 
 
-def read_trials(path: Path, lengths: Mapping[str, float]) -> tuple[dict[str, list[Trial]], list[str]]:
+def read_trials(
+    path: Path, lengths: Mapping[str, float]
+) -> tuple[dict[str, list[Trial]], list[str]]:
     """Returns the trials of each video in `lengths`, and notes on what does not match."""
     header, rows = read_table(
         path,
@@ -36,7 +38,7 @@ def read_trials(path: Path, lengths: Mapping[str, float]) -> tuple[dict[str, lis
     )
     columns = find_columns(header.cells, _COLUMNS, f"{path}, line {header.line}")
     others = [at for at, cell in enumerate(header.cells) if cell and at not in columns.values()]
-    names, unknown = VideoNames(lengths), {}
+    names, unknown = VideoNames(lengths), dict[str, None]()
     trials: dict[str, list[Trial]] = {video: [] for video in lengths}
     for row in rows:
         place = f"{path}, line {row.line}"
@@ -55,19 +57,17 @@ def read_trials(path: Path, lengths: Mapping[str, float]) -> tuple[dict[str, lis
         for video in videos:
             name = cells.get("trial", str(len(trials[video]) + 1))
             trials[video].append(Trial(name, *times, face_id, labels, place))
-    if not any(trials.values()):
-        raise UserError(
-            f"{path}: has no trial of {some_of(list(lengths))}; write those names in its video column"
-        )
-    for video, own in trials.items():
-        _refuse_repeats(video, own)
-    late = [
-        (video, trial) for video, own in trials.items() for trial in own if trial.end > lengths[video] + 1
-    ]
-    if late and all(trial.start >= lengths[video] or trial.end > 100 * lengths[video] for video, own in trials.items() for trial in own):
+    listed = [(video, trial) for video, own in trials.items() for trial in own]
+    if not listed:
+        raise UserError(f"{path}: has no trial of {some_of(list(lengths))}; name them under video")
+    _refuse_repeats(listed, for_every_video="video" not in columns and len(lengths) > 1)
+    late = [(video, trial) for video, trial in listed if trial.end > lengths[video] + 1]
+    # One video may have been cut short. If most of all the time is missing, it is not in seconds.
+    inside = sum(max(min(trial.end, lengths[video]) - trial.start, 0) for video, trial in listed)
+    if late and inside < sum(trial.end - trial.start for _, trial in listed) / 4:
         video, trial = late[0]
         raise UserError(
-            f"{trial.place}: ends at {trial.end:g} s, but {video} lasts {lengths[video]:.4g} s; "
+            f"{trial.place}: ends at {trial.end:g} s, but {video} lasts {lengths[video]:.5g} s; "
             "write times in seconds from the start of the video"
         )
     notes = {
@@ -88,11 +88,13 @@ def _face_id(cell: str, place: str) -> int | None:
     return int(number(cell))
 
 
-def _refuse_repeats(video: str, trials: list[Trial]) -> None:
+def _refuse_repeats(listed: list[tuple[str, Trial]], *, for_every_video: bool) -> None:
+    """A name that recurs where no video is named is likely to be another recording's trial."""
     seen: dict[tuple[object, ...], Trial] = {}
-    for trial in trials:
-        if (first := seen.setdefault(trial[:4], trial)) is not trial:
+    for video, trial in listed:
+        key = video, trial.name, trial.face_id, for_every_video or trial.start
+        if (first := seen.setdefault(key, trial)) is not trial:
             raise UserError(
-                f"{trial.place}: the same trial of {video} as {first.place}; remove one, or name "
+                f"{trial.place}: repeats trial {trial.name} of {first.place}; remove one, or name "
                 "each row's video in a video column"
             )

@@ -13,7 +13,7 @@ import numpy as np
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.faces.choice import face_choice
-from data_pipelines.importers.labels import au_number, au_positions, frame_number, label
+from data_pipelines.importers.labels import frame_number, label, label_columns
 from data_pipelines.importers.listing import Frame, Listing, Picture, some_of
 from data_pipelines.importers.tables import Row, read_table
 from data_pipelines.media.kinds import as_on_disk, is_video
@@ -91,12 +91,18 @@ def split_subjects(subjects: Iterable[str]) -> dict[str, str]:
     return dict(zip(shuffled, splits, strict=False))
 
 
+def split_named(cell: str, place: str) -> str:
+    if cell.lower() not in SPLITS:
+        raise UserError(f"{place}: split is '{cell}'; write train, val or test")
+    return SPLITS[cell.lower()]
+
+
 def _columns(header: Row, place: str) -> Columns:
     names = [cell.lower() for cell in header.cells]
     if repeated := [field for field in FIELDS if names.count(field) > 1]:
         raise UserError(f"{place}: two columns are named {repeated[0]}; keep one")
     fields = {name: position for position, name in enumerate(names) if name in FIELDS}
-    aus = au_positions(dict(enumerate(map(au_number, names))), place)
+    aus = label_columns(names, place)
     used = {*fields.values(), *aus.values()}
     ignored = [cell for position, cell in enumerate(header.cells) if cell and position not in used]
     if ignored and not aus:
@@ -120,9 +126,7 @@ def _frame(
     for required in ("path", "subject"):
         if required not in given:
             raise UserError(f"{place}: no {required}; fill it in or remove the row")
-    split = SPLITS.get(fields.get("split", "train").lower())
-    if split is None:
-        raise UserError(f"{place}: split is '{fields['split']}'; write train, val or test")
+    split = split_named(fields.get("split", "train"), place)
     path = PurePosixPath(fields["path"].replace("\\", "/"))
     location = as_on_disk(folder / path)
     has_frames = is_video(path) or is_stack(location)

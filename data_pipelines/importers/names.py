@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from os.path import abspath, commonprefix
+from itertools import takewhile
+from os.path import abspath
 from pathlib import PurePosixPath
 
 from data_pipelines.errors import UserError
@@ -29,8 +30,7 @@ class VideoNames:
         videos = self._by_name.get(path.name) or self._by_stem.get(_stem(path), [])
 
         def shared_folders(video: str) -> int:
-            inside_out = [(*each.parent.parts[::-1], "") for each in (path, _folded(video))]
-            return len(commonprefix(inside_out))
+            return _shared_start([each.parent.parts[::-1] for each in (path, _folded(video))])
 
         most = max(map(shared_folders, videos), default=0)
         best = [video for video in videos if shared_folders(video) == most]
@@ -45,8 +45,13 @@ class VideoNames:
 def short_names(videos: Iterable[str]) -> dict[str, str]:
     """Returns each video's path below the folder that holds them all."""
     parts = {video: as_path(abspath(video)).parts for video in videos}  # noqa: PTH100  (no links)
-    shared = len(commonprefix([path[:-1] for path in parts.values()]))
+    shared = _shared_start([path[:-1] for path in parts.values()])
     return {video: "/".join(path[shared:]) for video, path in parts.items()}
+
+
+def _shared_start(paths: list[tuple[str, ...]]) -> int:
+    levels = zip(*paths, strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
 def _stem(path: PurePosixPath) -> str:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.aus import HIDDEN_BY, UNKNOWN, au_name
+from data_pipelines.aus import HIDDEN_BY, INTENSITIES, UNKNOWN, au_name
 from data_pipelines.errors import UserError
 from data_pipelines.importers.coders import elan
-from data_pipelines.importers.coders.facs import CODED, LETTERS, NEUTRAL, Mark
+from data_pipelines.importers.coders.facs import CODED, NEUTRAL, Mark
 from data_pipelines.importers.coders.people import Who, read_people
 from data_pipelines.importers.coders.reading import Reading, Videos
 from data_pipelines.importers.coders.sheets import read_sheet
@@ -136,7 +136,7 @@ def read_codings(
         has_tiers = any(mark.start == mark.end for mark in marks)
         own = _aus_of(marks) & aus if has_tiers and not rules.aus else aus
         codings.append(Coding(video, who, marks, _coded(marks, rules.coded), own, least))
-    strength = f", from intensity {LETTERS[math.ceil(least) - 1]}" if graded else ""
+    strength = f", from intensity {INTENSITIES[math.ceil(least) - 1]}" if graded else ""
     said.append(
         f"The coder looked for {' '.join(map(au_name, sorted(aus)))}. Each is present where it is "
         f"marked on either side{strength}, and absent in the rest of the coded time."
@@ -148,14 +148,16 @@ def _aus_of(marks: list[Mark]) -> frozenset[int]:
     return frozenset(mark.code.au for mark in marks) - {CODED, NEUTRAL, *HIDDEN_BY}
 
 
-def _by_video_and_person(marks: list[Mark], only: Sequence[str]) -> dict[str, dict[str, list[Mark]]]:
-    """A `coded` mark that names nobody holds for everyone in its file and video."""
+def _by_video_and_person(
+    marks: list[Mark], only: Sequence[str]
+) -> dict[str, dict[str, list[Mark]]]:
+    """A `coded` or `unscorable` that names nobody holds for everyone in its file and video."""
     found: dict[str, dict[str, list[Mark]]] = defaultdict(lambda: defaultdict(list))
     for_all = defaultdict(list)
     spellings: dict[str, str] = {}
     for mark in marks:
         names = [person(name) for name in (mark.person, mark.coder, mark.tier)]
-        if mark.code.au == CODED and not mark.person:
+        if mark.code.au in (CODED, *HIDDEN_BY) and not mark.person:
             for_all[mark.video, mark.file].append(mark)
         elif all(any(fnmatchcase(name, person(wanted)) for name in names) for wanted in only):
             found[mark.video][spellings.setdefault(names[0], mark.person)].append(mark)

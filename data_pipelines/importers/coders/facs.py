@@ -3,12 +3,11 @@
 import re
 from typing import NamedTuple
 
-from data_pipelines.aus import UNKNOWN, UNSCORABLE, au_name, described
+from data_pipelines.aus import INTENSITIES, UNKNOWN, UNSCORABLE, au_name, described
 from data_pipelines.errors import UserError
 from data_pipelines.importers.labels import number
 
 NEUTRAL, CODED = 0, -1  # in an AU's place: FACS's AU0, and "the coder went through this stretch"
-LETTERS = "ABCDE"  # intensities 1 to 5
 _WORDS = {
     "neutral": NEUTRAL,
     "coded": CODED,
@@ -108,11 +107,11 @@ def _apply(code: Code, word: str) -> Code | None:
         return code._replace(intensity=_GRADES[word])
     if word in _SIDES:
         return code._replace(side=_SIDES[word])
-    if number(word) in range(len(LETTERS) + 1):
+    if number(word) in range(len(INTENSITIES) + 1):
         return code._replace(intensity=int(number(word)))
     if not (found := _MODIFIER.fullmatch(word.upper())):
         return None
-    intensity = LETTERS.index(found["letter"]) + 1 if found["letter"] else code.intensity
+    intensity = INTENSITIES.index(found["letter"]) + 1 if found["letter"] else code.intensity
     return Code(code.au, found["side"] or found["after"] or code.side, intensity)
 
 

@@ -137,7 +137,7 @@ def _playlist(events: list[_Event], path: Path, reading: Reading) -> list[tuple[
         playlist.append((video, start, start := start + reading.videos.length(video)))
     if (total := number(cells.get("total", ""))) > 0:
         length = sum(map(reading.videos.length, videos))
-        if abs(total - length) > max(1, 0.01 * total):
+        if abs(total - length) > max(0.5, 0.01 * total):
             raise UserError(
                 f"{place}: BORIS played {total:g} s, but {' and '.join(videos)} last {length:g} s; "
                 "use the videos that were coded, or export again with BORIS 8 or later"
@@ -179,4 +179,6 @@ def _codes(event: _Event, reading: Reading) -> list[Code]:
     if not codes:
         reading.not_facs[f"'{cells['code']}'"] = None
     timeless = math.isnan(event.end)
-    return [modified(code, " ".join(grades), place) for code in codes if code.au > 0 or not timeless]
+    return [
+        modified(code, " ".join(grades), place) for code in codes if code.au > 0 or not timeless
+    ]
