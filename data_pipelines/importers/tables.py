@@ -137,7 +137,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, Iterator[Row]]]:
                 check_file(path, sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 values = sheet.to_python(skip_empty_area=False)
                 rows = (Row(line, list(map(_as_typed, row))) for line, row in enumerate(values, 1))
                 yield name, (row for row in rows if any(row.cells))
