@@ -134,6 +134,10 @@ def run(args: argparse.Namespace) -> None:
     # Before the long wait, so that a wrong choice can be stopped at once.
     for note in listing.notes:
         print(escaped(note), flush=True)
+    if args.people or any(frame.face.isdigit() for frame in listing.frames):
+        from audd_jax.inference.numbered_faces import locate_people
+
+        listing = locate_people(listing, args.people)
     dataset = prepare(
         listing,
         args.data_dir,

@@ -42,8 +42,9 @@ class Detection(NamedTuple):
 class Observation(NamedTuple):
     number: int
     seconds: float
-    faces: dict[int, Detection]  # by face_id
+    faces: dict[int, Detection]  # by the number of their track
     damaged: bool = False
+    shape: tuple[int, ...] = ()  # of the frame
 
 
 def aligned_detection(

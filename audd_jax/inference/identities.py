@@ -53,8 +53,8 @@ class _Person:
         if self.cut_away or (gap > RECENT_SECONDS and not in_view):
             fits = unlike <= ALIKE and self.change(look) <= SAME
         elif offset < 1 and (in_view or gap <= BLINK_SECONDS):
-            turn = np.linalg.norm(np.subtract(face.pose, self.face.pose)[:2])
-            allowed = SAME + SAME_PER_SECOND * min(gap, 1) + SAME_PER_DEGREE * turn
+            turn = np.linalg.norm(np.subtract(face.pose, self.face.pose))
+            allowed = SAME + SAME_PER_SECOND * min(gap, BLINK_SECONDS) + SAME_PER_DEGREE * turn
             fits = crowded or unlike <= SAME or self.change(look) <= allowed
         else:
             fits = unlike <= ALIKE

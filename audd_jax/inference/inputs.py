@@ -99,7 +99,7 @@ def _inputs(sources: Iterable[Source], fps: float, ignored: list[str]) -> Iterat
             if path in locked:
                 yield Input(printable(str(path)), False, partial(_locked_frames, path))
             else:
-                yield _from_file(path)
+                yield file_input(path)
 
 
 def _no_source(name: str, given: object) -> UserError:
@@ -109,7 +109,7 @@ def _no_source(name: str, given: object) -> UserError:
     )
 
 
-def _from_file(path: Path) -> Input:
+def file_input(path: Path) -> Input:
     name = printable(str(path))
     if is_video(path) or has_pages(path):
         return Input(name, True, partial(_video_frames, path), partial(_count_frames, path), path)

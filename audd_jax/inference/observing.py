@@ -50,9 +50,9 @@ class Observer:
         failures: list[Exception] = []
         identities = Identities()
         for scene in self._joined(until_failure(parts, failures)):
-            number, seconds, _, damaged = scene.frame
+            number, seconds, image, damaged = scene.frame
             tracks = identities.assign(scene.within(region), seconds)
-            yield Observation(number, seconds, tracks, damaged)
+            yield Observation(number, seconds, tracks, damaged, image.shape)
         if failures:
             raise failures[0]
 
