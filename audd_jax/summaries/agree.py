@@ -195,4 +195,7 @@ def _draw(
         }
         for title, sides in compared.items()
     }
-    draw_events(path, video, edges[-1], people, ["the table", "the reference", "not scored"])
+    # A coder may have gone through one minute of an hour.
+    known = np.flatnonzero(np.any([labels != UNKNOWN for _, labels in compared.values()], (0, 2)))
+    span = (edges[known[0]], edges[known[-1] + 1]) if len(known) else (edges[0], edges[-1])
+    draw_events(path, video, span, people, ["the table", "the reference", "not scored"])

@@ -25,6 +25,7 @@ NOSE = ["x_30", "y_30"]  # its tip, among OpenFace's landmarks
 _FLAGS = ["profile", "tiny"]
 _FIELDS = ["input", "frame", "timestamp", "face_id", "success", *_FLAGS, *BOX, *NOSE]
 _AS_WRITTEN = "use the table as it was written"
+_SAME_MODEL, _MADE_BY = ("model_sha256", "thresholds"), ("model", "model_sha256", "version")
 _ROWS_AT_ONCE = 100_000
 _RANGES = {"frame": (0, 1e9), "timestamp": (0, 1e8), "face_id": (0, 1e9)}
 _BLANKS = sorted(
@@ -173,9 +174,9 @@ def open_predictions(sources: Sequence[Path]) -> Predictions:
     first, *others = tables = list({table.path.resolve(): table for table in tables}.values())
     notes = list(map(_note, tables))
     for table, note in zip(others, notes[1:], strict=True):
-        if table.aus != first.aus or note.get("thresholds") != notes[0].get("thresholds"):
+        if table.aus != first.aus or any(note.get(key) != notes[0].get(key) for key in _SAME_MODEL):
             raise UserError(
-                f"{table.path}: has other AUs or thresholds than {first.path}; give one model's "
+                f"{table.path}: is not from the same model as {first.path}; give one model's "
                 "tables at a time, each with the .json beside it"
             )
     spans, highest_absent, lowest_present = _survey(tables)
@@ -197,7 +198,7 @@ def open_predictions(sources: Sequence[Path]) -> Predictions:
         raise UserError(
             f"{first.path}: holds no video, and a photo has no events; give a video's table"
         )
-    made_by = {key: value for key, value in notes[0].items() if key in ("model", "version")}
+    made_by = {key: value for key, value in notes[0].items() if key in _MADE_BY}
     photos = list(spans.index.difference(lengths.index))
     return Predictions(tables, thresholds, lengths.to_dict(), photos, made_by)
 

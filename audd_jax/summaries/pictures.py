@@ -32,14 +32,15 @@ Panel = Mapping[str, Sequence[Lane]]  # for each AU, a lane for each source
 def draw_events(
     path: Path,
     title: str,
-    length: float,
+    span: tuple[float, float],
     people: Mapping[str, Panel],
     legend: Sequence[str],
     trials: Sequence[Trial] = (),
 ) -> None:
     """`legend` names each source, and last what grey means."""
     *sources, unknown = legend
-    unit, seconds = ("seconds", 1) if length <= _LONGEST_IN_SECONDS else ("minutes", 60)
+    start, length = span
+    unit, seconds = ("seconds", 1) if length - start <= _LONGEST_IN_SECONDS else ("minutes", 60)
     rows = sum(map(len, people.values()))
     with report_style():
         height = 1.1 + 0.45 * len(people) + (0.1 + 0.12 * len(sources)) * rows
@@ -49,12 +50,12 @@ def draw_events(
                 thickness = 0.76 / len(lanes)
                 for k, lane in enumerate(lanes):
                     top = row - 0.38 + k * thickness
-                    _bars(axis, lane.present / seconds, top, thickness, COLOURS[k], outline=0.6)
                     _bars(axis, lane.unknown / seconds, top, thickness, _UNKNOWN, outline=0)
+                    _bars(axis, lane.present / seconds, top, thickness, COLOURS[k], outline=0.6)
             axis.hlines(np.arange(len(panel)) + 0.5, 0, length, color="0.92", linewidth=0.6)
             axis.set_yticks(range(len(panel)), list(map(described, panel)))
             axis.tick_params(axis="y", length=0)
-            axis.set(xlim=(0, length / seconds), ylim=(len(panel) - 0.5, -0.5))
+            axis.set(xlim=(start / seconds, length / seconds), ylim=(len(panel) - 0.5, -0.5))
             _trials(axis, trials, length, seconds)
             axis.set_title(escaped(name), loc="left", fontweight="bold", pad=16 if trials else 6)
         axes[-1, 0].set_xlabel(unit)

@@ -112,7 +112,7 @@ def _draw(path: Path, video: str, length: float, people: People, trials: list[Tr
         if face_id in most_seen
     }
     rest = f" (the {MOST_DRAWN} most seen of {len(people)} faces)" * (len(people) > MOST_DRAWN)
-    draw_events(path, video + rest, length, drawn, ["present", "not scorable"], trials)
+    draw_events(path, video + rest, (0, length), drawn, ["present", "not scorable"], trials)
 
 
 def _lanes(aus: Mapping[str, Found], length: float) -> dict[str, list[Lane]]:

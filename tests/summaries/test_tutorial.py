@@ -68,16 +68,22 @@ def test_the_tutorial(audd, face_models):
 
     coded = open_dataset(Path("data"), "coded")
     assert coded.frames["frame"].max() <= CODED
-    for (subject, frame), [label] in zip(coded.frames[["subject", "frame"]].to_numpy(), coded.labels, strict=True):
+    for (subject, frame), [label] in zip(
+        coded.frames[["subject", "frame"]].to_numpy(), coded.labels, strict=True
+    ):
         assert label == (frame - 1 in participant(int(subject[1:]) - 1)["AU12"][0])
     # A perfect score on every frame shows that the crops are the participants'.
     audd("eval", "builtin", "--dataset=coded", "--split=all", "--out=everyone")
     result = json.loads(Path("everyone/coded-all.json").read_text())
     assert (result["f1"]["AU12"], result["frames"]) == (100, len(coded.frames))
 
-    before, after = (open_model(name).thresholds.values for name in ("builtin", "models/calibrated"))
+    before, after = (
+        open_model(name).thresholds.values for name in ("builtin", "models/calibrated")
+    )
     assert [k for k in range(len(before)) if before[k] != after[k]] == [5]  # AU12
-    assert "inflated" in audd("eval", "models/calibrated", "--dataset=coded", "--split=all", fails=True)
+    assert "inflated" in audd(
+        "eval", "models/calibrated", "--dataset=coded", "--split=all", fails=True
+    )
 
     exec(blocks("python")[0], names := {})
     shares = names["smiles"].set_index(["condition", "subject"])["share"]
@@ -89,4 +95,6 @@ def test_the_tutorial(audd, face_models):
     if shutil.which("Rscript"):
         script = write(Path("analyse.R"), blocks("r")[0])
         printed = subprocess.run(["Rscript", script], capture_output=True, text=True, check=True)
-        assert float(re.search(r"funny +(\S+)", printed.stdout)[1]) == pytest.approx(shares["funny"].mean(), abs=1e-5)
+        assert float(re.search(r"funny +(\S+)", printed.stdout)[1]) == pytest.approx(
+            shares["funny"].mean(), abs=1e-5
+        )
