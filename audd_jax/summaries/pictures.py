@@ -16,6 +16,7 @@ from data_pipelines.errors import escaped
 
 _UNKNOWN, _WIDTH = "0.85", 11
 _LABEL_CHARACTERS = 150  # that fit side by side above the bars
+_MOST_LINES = 40  # between trials; more would hide the bars, and become ticks
 _LONGEST_IN_SECONDS = 600
 
 
@@ -80,7 +81,8 @@ def _bars(
 def _trials(axis: Axes, trials: Sequence[Trial], length: float, seconds: int) -> None:
     place = axis.get_xaxis_transform()
     edges = sorted({edge / seconds for trial in trials for edge in (trial.start, trial.end)})
-    axis.vlines(edges, 0, 1, transform=place, color="0.3", linewidth=0.6, linestyle=":")
+    foot = 0 if len(edges) <= _MOST_LINES else 0.97
+    axis.vlines(edges, foot, 1, transform=place, color="0.3", linewidth=0.6, linestyle=":")
     free_from = 0.0
     for trial in sorted(trials, key=lambda trial: trial.start):
         middle = (trial.start + min(trial.end, length)) / 2

@@ -101,6 +101,8 @@ def test_every_format_gives_the_same_labels(read, name):
         ("12 Lip corner puller (left)", [(12, "L", None)]),
         ("AU04?", [(4, "", -1)]),
         ("12.0", [(12, "", None)]),
+        ("Neutral face.", [(0, "", None)]),
+        ("50%", []),
         ("audible laugh", []),
         ("2 people talk", []),
     ],
@@ -136,7 +138,8 @@ def test_what_could_not_be_seen_or_was_not_looked_for_is_unknown(read):
     files["2.eaf"] = eaf("b.mp4", {"AU12": []})  # a template that nobody has filled in
     assert list(read(files, coded="all")) == ["a.mp4"]
     point = AGGREGATED + "o\t\t0\t\tAU45\t\tPOINT\t0.5\t0.5\ta.mp4\n"
-    assert read({"boris.tsv": point}, coded="all") == {"a.mp4": {45: "?" * 10}}
+    point += "o\t\t0\t\tAU12\t\tSTATE\t0\t0.5\ta.mp4\n"
+    assert read({"boris.tsv": point}, coded="all") == {"a.mp4": {12: "1111100000", 45: "?" * 10}}
 
 
 def test_boris_counts_time_on_across_its_videos(read):

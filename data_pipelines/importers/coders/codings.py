@@ -175,7 +175,8 @@ def _by_video_and_person(
                 for mark in for_all.get((video, file), [])
                 if not mark.coder or (file, mark.coder) in sources
             ]
-            if all(mark.start == mark.end for mark in own):  # a template that nobody filled in
+            # A template that nobody filled in, or nothing but points in time.
+            if all(mark.end in (mark.start, math.inf) for mark in own):
                 del people[name]
     return dict(sorted(found.items()))
 

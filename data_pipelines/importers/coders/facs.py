@@ -1,6 +1,7 @@
 """FACS's notation, such as `R12B` and `1+2+5C`, and the marks that coders make with it."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from data_pipelines.aus import INTENSITIES, UNKNOWN, UNSCORABLE, au_name, described
@@ -11,7 +12,9 @@ NEUTRAL, CODED = 0, -1  # in an AU's place: FACS's AU0, and "the coder went thro
 _WORDS = {
     "neutral": NEUTRAL,
     "coded": CODED,
-    **dict.fromkeys(["unscorable", "unscoreable", "uncodable", "not visible"], UNSCORABLE),
+    **dict.fromkeys(
+        ["unscorable", "unscoreable", "uncodable", "not coded", "not visible"], UNSCORABLE
+    ),
 }
 _GRADES = {
     **dict.fromkeys(["absent", "no", "false"], 0),
@@ -50,9 +53,10 @@ class Mark(NamedTuple):
 def parse_codes(text: str, place: str) -> list[Code]:
     """Returns nothing for text that is not FACS. A slip in a code must not pass for absence."""
     codes: list[Code] = []
-    for part in _BETWEEN.split(text.strip()):
-        if (word := part.lower()) in _WORDS:
-            codes.append(Code(_WORDS[word]))
+    for part in _BETWEEN.split(unicodedata.normalize("NFKC", text).strip()):
+        said = " ".join(_words(part))
+        if named := [au for words, au in _WORDS.items() if f"{said} ".startswith(f"{words} ")]:
+            codes.append(Code(named[0]))
         elif found := _CODE.fullmatch(part):
             codes += _code(found, text, place)
         elif re.match(r"AU(\b|[\d_])|[0-9]{3,}\w?$", part, re.IGNORECASE):
@@ -88,8 +92,9 @@ def _code(found: re.Match[str], text: str, place: str) -> list[Code]:
     others = [word for word in words if not _apply(code, word)]
     if others and re.match(r"[^\W_]", rest) and words[0] in others and len(words[0]) < 3:
         raise _no_code(text, place)  # 12Q
-    # "AU12 smile" and "12 Lip corner puller" are codes, and "3 times" is not.
-    if not found["prefix"] and not set(others) <= set(_words(described(au_name(code.au)))):
+    # "AU12 smile" and "12 Lip corner puller" are codes, and "3 times" and "50%" are not.
+    is_its_name = set(others) <= set(_words(described(au_name(code.au))))
+    if not found["prefix"] and not (is_its_name and re.fullmatch(r"[\w\s()?.:-]*", rest)):
         return []
     for word in words:
         code = _apply(code, word) or code
