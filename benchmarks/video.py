@@ -1,7 +1,7 @@
 """`audd predict` against a plain loop that detects, aligns and scores each frame in turn.
 
 python -m benchmarks.video WORKDIR VIDEO            # speed and agreement
-python -m benchmarks.video WORKDIR VIDEO --long     # memory and time at 1,000 and 10,000 frames
+python -m benchmarks.video WORKDIR VIDEO --long     # the command, at 1,000 and 10,000 frames
 
 Both sides share the decoder, the face models, the float32 weights and the process's settings.
 Each runs once before it is timed, so start-up and compiling count for neither.
@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import av
@@ -23,6 +24,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from audd_jax.cli import main as cli
 from audd_jax.inference.predictor import Predictor, load
 from audd_jax.ops.numerics import Numerics
 from audd_jax.startup import tune_process
@@ -58,6 +60,11 @@ def plain_loop(model: TrainedModel) -> Callable[[Path], pd.DataFrame]:
     return run
 
 
+def streamed(predictor: Predictor, video: Path) -> pd.DataFrame:
+    stream = predictor.stream()
+    return pd.concat([stream(frame.rgb(), frame.seconds) for frame in read_video(video)])
+
+
 def differences(ours: pd.DataFrame, plain: pd.DataFrame, aus: list[str]) -> np.ndarray:
     """[faces, aus]: each face of the plain loop against the one of ours in the same place."""
     pairs = plain.reset_index().merge(ours.dropna(), on="frame", suffixes=("_plain", ""))
@@ -73,14 +80,17 @@ def compare(model: str, video: Path, rounds: int) -> None:
     sides: dict[str, Callable[[Path], pd.DataFrame]] = {
         "plain loop": plain_loop(open_model(model)),
         "audd predict": predictor.predict,
+        "stream": partial(streamed, predictor),
     }
-    plain, ours = (run(video) for run in sides.values())
+    plain, ours, _ = (run(video) for run in sides.values())
     # In turns, so that a busy spell of the machine falls on both.
     times = [[_timed(run, video, frames) for run in sides.values()] for _ in range(rounds)]
     print(f"{video.name}: {frames} frames, median of {rounds} rounds")
     for name, (wall, cpu) in zip(sides, np.median(times, axis=0), strict=True):
         print(f"{name:13}{wall:6.1f} ms a frame ({1000 / wall:.0f} a second), {cpu:.1f} ms of CPU")
-    ratios = sorted(slow[0] / fast[0] for slow, fast in times)
+    live = np.median([np.divide(stream, whole) for _, whole, stream in times], axis=0)
+    print(f"the stream takes {live[0]:.2f} times as long, and {live[1]:.2f} times the CPU")
+    ratios = sorted(slow[0] / fast[0] for slow, fast, _ in times)
     print(f"speed-up     {statistics.median(ratios):6.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})")
     apart = differences(ours, plain, list(predictor.aus))
     print(f"faces        {len(plain)} plain, {ours.success.sum()} ours, {len(apart)} in both")
@@ -107,10 +117,12 @@ def lengthen(model: str, video: Path) -> None:
 
 
 def _alone(model: str, warm_up: Path, video: Path) -> tuple[float, float, float]:
-    tune_process()
-    predictor = load(model)
-    predictor.predict(warm_up)
-    wall, cpu = _timed(predictor.predict, video, len(frame_times(video)))
+    def command(path: Path) -> None:
+        with tempfile.TemporaryDirectory() as out:
+            cli.main(["predict", model, str(path), f"--out={out}/aus.csv", f"--overlay={out}"])
+
+    command(warm_up)
+    wall, cpu = _timed(command, video, len(frame_times(video)))
     return wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # KB on Linux
 
 

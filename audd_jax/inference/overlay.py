@@ -19,6 +19,8 @@ from data_pipelines.atomic import scratch_folder, writing
 from data_pipelines.progress import progress_bar
 
 _TICK = Fraction(1, 90_000)  # MPEG's clock
+# Left to itself x264 varies with the number of cores, and with AVX-512 from one run to the next.
+_X264 = {"preset": "veryfast", "crf": "20", "threads": "4", "x264-params": "cpu-independent=1"}
 
 
 def write_overlay(source: Input, table: Path, thresholds: Mapping[str, float], path: Path) -> None:
@@ -82,7 +84,7 @@ def _faces_by_frame(pieces: Iterable[pd.DataFrame]) -> Iterator[list[dict]]:
 def _encode(pictures: Iterable[tuple[float, np.ndarray]], path: Path) -> None:
     """H.264 with the input's own timestamps, and no sound."""
     with av.open(str(path.absolute()), "w") as container:
-        stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "20"})
+        stream = container.add_stream("libx264", options=_X264)
         stream.codec_context.time_base = _TICK
         stamp = -1
         for seconds, picture in pictures:

@@ -12,7 +12,7 @@ from data_pipelines.faces.detection import Detection, FaceDetector, search_sides
 from data_pipelines.faces.mesh import MeshFitter
 
 _ERRORS_ONLY = 2  # OpenCV's LOG_LEVEL_ERROR
-_SURELY_SEEN = 14  # a face's side in the pixels that the detector is given
+_SURELY_SEEN = 24  # a face's side in the pixels that the detector is given
 
 
 class Face(NamedTuple):
