@@ -106,11 +106,11 @@ def test_a_stop_before_any_rename_is_made_good(run, fail_at):
     for name in NAMES[:2]:
         Path(name).unlink()
     run("--out=whole/aus.csv", "--overlay=whole/seen")
-    # The input's note and table, two pictures, its note again, and the joined note and table.
-    for call in range(1, 8):
+    # Its rows, its note and table, two pictures, its note again, and the joined note and table.
+    for call in range(1, 9):
         words = f"--out={call}/aus.csv", f"--overlay={call}/seen"
         fail_at(Path, "replace", call, KeyboardInterrupt)
-        assert len(run(*words, status=130) + run(*words)) == (2 if call <= 2 else 1)
+        assert len(run(*words, status=130) + run(*words)) == (2 if call <= 3 else 1)
         assert files(str(call)) == files("whole")
 
 
