@@ -10,11 +10,11 @@ from data_pipelines.importers.covers import POINTS
 from data_pipelines.media.photos import read_photo
 
 
-def _noisy(picture: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+def noisy(picture: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
     return np.clip(picture + rng.normal(0, deviation, picture.shape), 0, 255).astype(np.uint8)
 
 
-def _through_h264(picture: np.ndarray, quantiser: int) -> np.ndarray:
+def through_h264(picture: np.ndarray, quantiser: int) -> np.ndarray:
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
     encoder.height, encoder.width = picture.shape[:2]
     encoder.pix_fmt, encoder.options = "yuv420p", {"qp": str(quantiser), "preset": "veryfast"}
@@ -32,8 +32,8 @@ def _small(picture: np.ndarray, side: int) -> np.ndarray:
 
 CAMERAS = {
     "grey": lambda picture, rng: cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY),
-    "a third as bright, with noise of 2 levels": lambda picture, rng: _noisy(picture / 3, 2, rng),
-    "H.264 at QP 35": lambda picture, rng: _through_h264(picture, 35),
+    "a third as bright, with noise of 2 levels": lambda picture, rng: noisy(picture / 3, 2, rng),
+    "H.264 at QP 35": lambda picture, rng: through_h264(picture, 35),
     "shrunk to 80 px": lambda picture, rng: _small(picture, 80),
     "shrunk to 56 px": lambda picture, rng: _small(picture, 56),
 }
@@ -43,7 +43,7 @@ def calm_video(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Returns a second of a still face at half size, which sways by a pixel under sensor noise."""
     small = cv2.resize(photo, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     shifts = [np.column_stack([np.eye(2), [np.sin(t / 4), np.cos(t / 5)]]) for t in range(30)]
-    return np.stack([_noisy(cv2.warpAffine(small, s, small.shape[1::-1]), 3, rng) for s in shifts])
+    return np.stack([noisy(cv2.warpAffine(small, s, small.shape[1::-1]), 3, rng) for s in shifts])
 
 
 def _page(data: Path, rng: np.random.Generator) -> np.ndarray:

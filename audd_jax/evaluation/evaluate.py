@@ -129,7 +129,8 @@ def held_out_frames(
     if not is_workdir(workdir):
         return _frames_for_an_export(record, name, splits, data_dir or DEFAULT_DATA_DIR)
     frames, split = scored_frames(record.config, record.alignment, name, splits, data_dir)
-    refuse_leak(frames, record.data, read_seen(workdir))
+    trained_on = {role: used for role, used in record.data.items() if role != CALIBRATION}
+    refuse_leak(frames, trained_on, read_seen(workdir))
     if calibration := read_calibration(workdir):
         seen = np.array(calibration.seen, frames.column("digest").dtype)
         refuse_leak(frames, {CALIBRATION: calibration.data}, seen, CALIBRATION)

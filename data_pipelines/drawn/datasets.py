@@ -13,7 +13,6 @@ import pandas as pd
 from data_pipelines.aus import au_name
 from data_pipelines.drawn.face import AUS, SIZE, draw_face, random_person
 from data_pipelines.importers.manifest import list_frames
-from data_pipelines.preparation.prepare import prepare
 from data_pipelines.storage.dataset import is_prepared
 
 SUBJECTS = {"train": 24, "val": 6, "test": 10}
@@ -45,6 +44,8 @@ def draw_if_missing(data_dir: Path, names: Iterable[str]) -> None:
         if name in DOMAINS and not is_prepared(data_dir / name):
             print(f"Drawing {name} into {data_dir}", file=sys.stderr)
             with tempfile.TemporaryDirectory() as scratch:
+                from data_pipelines.preparation.prepare import prepare  # loads TFDS, which is slow
+
                 manifest = draw_manifest(DOMAINS[name], Path(scratch))
                 prepare(list_frames(manifest), data_dir, name, aligned=True)
 

@@ -192,7 +192,7 @@ def edit(path, change):
 
 
 def test_runs_with_other_aus_are_not_paired(run, rival):
-    edit(run / "config.json", lambda config: config.update(aus=[1, 2, 4, 6]))
+    edit(run / "config.json", lambda config: config.update(aus=[1, 2, 4, 6, 25]))
     with pytest.raises(UserError, match="only one of them detects AU12"):
         compare(run, rival)
 

@@ -84,7 +84,7 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(name, hub, tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("config.json", b'version": 2', b'version": 3', "Upgrade"),
+        ("config.json", b'_version": ', b'_version": 9', "Upgrade"),
         ("config.json", b"audd_export_version", b"other", "not made by"),
         ("config.json", b'width": 16', b'width": 32', "does not fit"),
         ("config.json", b"  0.1,", b"", "thresholds"),

@@ -57,7 +57,7 @@ def test_weights_that_cannot_be_had_stop_the_run(data_dir, tmp_path, capsys, mon
 
 
 def test_eval(tiny_run, tmp_path, capsys):
-    assert "not a workdir" in complaint(capsys, "eval", f"--workdir={tmp_path / 'typo'}")
+    assert "No model at" in complaint(capsys, "eval", f"--workdir={tmp_path / 'typo'}")
     assert not (tmp_path / "typo").exists()
     assert "both the training and" in complaint(
         capsys, "eval", f"--workdir={tiny_run}", "--split=train"

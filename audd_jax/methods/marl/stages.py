@@ -93,9 +93,9 @@ class MetaLearning(Stage):
     def update(
         self, state: State, batch: Batch, drawn: None, apply_gradients: ApplyGradients
     ) -> tuple[State, Metrics]:
-        # XLA:CPU runs separate tasks on separate cores, and a vectorised product on about one.
-        apart = self.meta and self.detector.numerics.on_cpu
-        parts = len(batch.labels) // self.sampler.group if apart else 0
+        # One task a part. Vectorised over tasks, a CPU works on about one core, and a GPU's
+        # second-order convolutions do fifty times the arithmetic.
+        parts = len(batch.labels) // self.sampler.group if self.meta else 0
         return apply_gradients(state, partial(self.loss, drawn=None), batch, MODEL, parts)
 
     def after_step(self, state: State, done: int, validate: Validate) -> tuple[State, dict]:
