@@ -13,11 +13,15 @@ from ml_collections import ConfigDict
 
 from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.errors import UserError
+from data_pipelines.importers import wild
 from data_pipelines.storage.dataset import PreparedDataset, open_dataset
 from data_pipelines.storage.index import person
 
 PARTS = ("part1", "part2", "part3")
 _ROTATION = {"test": 0, "val": 1, "train": 2}  # parts A, B and C
+# In a role's summary: which splits of the shipped `wild` labels it was. Those IDs are public, so
+# an export can know its subjects, under whatever name they were prepared.
+WILD_SPLITS = "wild_splits"
 HELD_OUT_SUBJECTS = 3  # for validation, in three-fold runs within one dataset
 
 
@@ -69,6 +73,8 @@ class Frames:
             "frames": len(self),
             "pictures": _hash(self.column("digest")),
         }
+        if wild.NOTE in self.dataset.summary.notes:
+            summary[WILD_SPLITS] = sorted(set(self.column("split")))
         return summary if aus is None else summary | {"labels": _hash(self.labels(aus))}
 
 
@@ -218,6 +224,8 @@ def refuse_leak(
     subjects, name = test.column("subject"), test.dataset.name
     trained_on = [used for role, used in data.items() if role != "selection"]
     known = {who for used in trained_on if used["dataset"] == name for who in used["subjects"]}
+    if splits := [split for used in trained_on for split in used.get(WILD_SPLITS, ())]:
+        known |= wild.subjects_among(splits, test.dataset.frames)
     filmed = np.zeros(len(test), bool)
     for other in {used["dataset"] for used in trained_on} - {name}:
         filmed |= np.isin(test.recordings(other), seen)

@@ -24,8 +24,9 @@ def get_config() -> ConfigDict:
     config.loss.dice = 1.5
     config.optimiser.name = "adamw"
     config.optimiser.weight_decay = 0.0
-    config.optimiser.schedule = "staircase"
     # The paper's 0.006, in both stages, did not train the small trunk: see docs/marl.md.
     config.marl.outer_rate = 1e-4
     config.optimiser.learning_rate = 1e-4
+    # The paper's staircase, from a rate this low, would leave two thirds of the stage idle.
+    config.optimiser.schedule = "cosine"
     return config

@@ -24,5 +24,4 @@ def get_config() -> ConfigDict:
     config.marl.test_batches = 6
     config.marl.outer_rate = 5e-4
     config.optimiser.learning_rate = 5e-4
-    config.optimiser.schedule = "cosine"
     return config

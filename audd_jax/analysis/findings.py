@@ -88,7 +88,8 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     announce("probes")
     two = len(domains) == 2
     gap = discrepancy(*(domain.blocks[-1] for domain in domains)) if two else _ONE_DOMAIN
-    health = check_health(model, *run.domain_samples) if two else _ONE_DOMAIN
+    parts = model.detector, model.params, model.thresholds.values
+    health = check_health(*parts, *run.domain_samples) if two else _ONE_DOMAIN
     probe = _probe(run, domains) if two else _ONE_DOMAIN
     drops = _drops(run.workdir, model, domains[0])
 

@@ -16,14 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from audd_jax.evaluation.health import warn_if_collapsed
     from audd_jax.inference.export import export
     from audd_jax.startup import tune_process
     from audd_jax.workdir.exported import open_model
+    from audd_jax.workdir.trained_model import warn_of
 
     tune_process()
     difference = export(model := open_model(args.model), args.out, onnx=args.onnx, half=args.half)
-    warn_if_collapsed(args.model, model)
+    warn_of(args.model, model)
     print(f"Wrote {args.out}: {', '.join(sorted(path.name for path in args.out.iterdir()))}")
     if difference is not None:
         print(f"onnxruntime and JAX differ by at most {difference:.1g} on trial pictures.")

@@ -46,14 +46,14 @@ def run(args: argparse.Namespace) -> int:
     if ignored:
         print(f"Not photos or videos, so ignored: {some_of(ignored)}.", file=sys.stderr)
 
-    from audd_jax.evaluation.health import warn_if_collapsed
     from audd_jax.inference.coding import code_files
     from audd_jax.inference.predictor import load
     from audd_jax.startup import tune_process
+    from audd_jax.workdir.trained_model import warn_of
 
     tune_process()
     predictor = load(args.model, args.precision)
-    warn_if_collapsed(args.model, predictor.model)
+    warn_of(args.model, predictor.model)
     failed = code_files(predictor, inputs, args.out, overlays, aligned=args.aligned)
     if failed:
         print(f"Not coded in full: {some_of(failed)}.", file=sys.stderr)

@@ -12,7 +12,6 @@ import numpy as np
 
 from audd_jax import hosts
 from audd_jax.evaluation import metrics
-from audd_jax.evaluation.health import collapse_by
 from audd_jax.evaluation.predictions import Predictions, predict, result_files
 from audd_jax.evaluation.resampling import f1_interval
 from audd_jax.protocol import (
@@ -55,7 +54,7 @@ def evaluate(
         if results.exists() or per_frame.exists():
             raise UserError(f"{out} has results for these frames already. Choose another --out.")
     predictions = predict(model, frames, split)
-    result = summarise(workdir, model, predictions)
+    result = summarise(model, predictions)
     if hosts.is_first() and (out or is_workdir(workdir)):
         with nullcontext() if out else unless_read_only(workdir):
             write_csv(predictions.table(), per_frame)
@@ -74,7 +73,7 @@ def unless_read_only(workdir: Path) -> Iterator[None]:
         print(f"Note: {workdir} is read-only, so the results are not stored.", file=sys.stderr)
 
 
-def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> Result:
+def summarise(model: TrainedModel, predictions: Predictions) -> Result:
     config, frames, names = model.record.config, predictions.frames, predictions.names
     labels, probabilities = predictions.labels, predictions.probabilities
     subjects, counts = predictions.by_subject()
@@ -112,7 +111,7 @@ def summarise(workdir: Path, model: TrainedModel, predictions: Predictions) -> R
             subject: _with_mean("f1", names, scores)
             for subject, scores in zip(subjects, metrics.f1_where_defined(counts), strict=True)
         },
-        "collapse": collapse_by(workdir, model.step, config.steps),
+        "collapse": model.warning,
         "fingerprint": predictions.fingerprint,
     }
 
@@ -151,6 +150,7 @@ def _frames_for_an_export(
             f"This model was made with {name}, so the result on {split} would be inflated. Leave "
             "out --split to score its test subjects."
         )
+    refuse_leak(frames, record.data, np.array([], np.uint64))
     return frames, split
 
 

@@ -89,7 +89,7 @@ def cautions(result: Result) -> list[str]:
             f"{used['dataset']}."
         )
     if result["collapse"]:
-        lines.append(f"WARNING: {result['collapse']}")
+        lines.append(f"WARNING: {escaped(result['collapse'])}")
     return list(map(escaped, lines))
 
 

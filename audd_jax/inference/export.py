@@ -58,6 +58,7 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         f"{config['model.image_size']} px faces, trained by the method "
         f"{_text(config['preset'] or config['method'])} for {description['step']:,} steps from "
         f"{start}. Its faces are aligned as {_text(description['alignment'])}.\n",
+        *([f"**Warning:** {_text(description['warning'])}\n"] if description["warning"] else []),
         "```\naudd predict THIS_FOLDER video.mp4 --out aus.csv\n```\n",
         "## Training data\n\n| Dataset | Use | Subjects | Frames |\n|---|---|---|---|",
         *data,

@@ -26,6 +26,7 @@ class Method:
     shares: Collection[str] = ()  # those keys that must stay below 1
     adapts: bool = False  # it trains on the target's images, without their labels
     labels_from: str = "source"
+    starts_on_source: bool = False  # its `source_only_steps` are those of the method `source`
     networks: Collection[str] = ()  # those that it can train, if not all
     needs_stages: bool = False  # it drops their channels
     # Returns the keys that fix a run's length, given the steps that its epochs come to.
@@ -51,6 +52,10 @@ def phase_fields(config: ConfigDict, detector: Detector, **changes: Any) -> dict
     return {"detector": detector, "steps": steps, "seed": config.seed} | usual | changes
 
 
+def source_only_steps(config: ConfigDict) -> int:
+    return int(config.source_only_share * config.steps + 1e-6)
+
+
 def own_defaults(phase: type[Phase]) -> dict[str, Any]:
     return {each.name: each.default for each in fields(phase) if each.default is not MISSING}
 
@@ -66,18 +71,20 @@ def adaptation(
     defaults = {key: value for key, value in own_defaults(phase).items() if key not in chosen}
 
     def phases(config: ConfigDict, detector: Detector) -> list[Phase]:
-        start = int(config.source_only_share * config.steps + 1e-6)
+        start = source_only_steps(config)
         own = {key: config[section][key] for key in defaults} | chosen
         return [
             Phase(**phase_fields(config, detector, steps=range(start))),
             phase(**phase_fields(config, detector, steps=range(start, config.steps)), **own),
         ]
 
-    return Method(phases, section, defaults, adapts=True, networks=("hybrid",), **options)
+    usual: Any = {"adapts": True, "starts_on_source": True, "networks": ("hybrid",)}
+    return Method(phases, section, defaults, **usual | options)
 
 
 def _supervised(config: ConfigDict, detector: Detector) -> list[Phase]:
     return [Phase(**phase_fields(config, detector))]
 
 
-SOURCE, TARGET = Method(_supervised), Method(_supervised, labels_from="target")
+SOURCE = Method(_supervised, starts_on_source=True)
+TARGET = Method(_supervised, labels_from="target")

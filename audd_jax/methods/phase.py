@@ -99,6 +99,7 @@ class Phase:
     schedule: Callable[[int], float]  # from a step to its learning rate
     seed: int
     adapts: ClassVar[bool] = False  # whether its batches have unlabelled faces
+    restarts: ClassVar[bool] = False  # whether it begins by discarding what gave good answers
 
     def init(self, *, key: PRNGKeyArray) -> Params:
         """Returns the groups of parameters that only training needs."""

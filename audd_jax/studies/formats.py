@@ -12,7 +12,8 @@ from data_pipelines.spreadsheet import write_csv
 
 CAPTION = (
     "Frames are pooled within a fold and folds are averaged; then mean ± standard deviation over "
-    "seeds. Rows marked (paper) are the figures that the method's authors printed, not ours."
+    "seeds. A gain is in mean F1 with the same seeds, and has its 95% interval over them. "
+    "Rows marked (paper) are the figures that the method's authors printed, not ours."
 )
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "<": "$<$", ">": "$>$", "->": r"$\rightarrow$", "|": "$|$"}
@@ -67,15 +68,20 @@ def _cells(table: Table) -> list[list[str]]:
         spread = "" if line.spread is None else f" ± {line.spread[column]:.1f}"
         return f"{line.f1[column]:.1f}{spread}"
 
+    def gain(line: Line) -> str:
+        interval = " ({:+.1f} to {:+.1f})".format(*line.interval) if line.interval else ""
+        return "-" if line.gain is None else f"{line.gain:+.1f}{interval}"
+
     rows = [
         [
             escaped(f"{line.label} ({line.note})" if line.note else line.label),
             *(figure(line, column) for column in columns),
             str(line.seeds or "-"),
+            gain(line),
         ]
         for line in table.lines
     ]
-    return [["Method", *columns, "Seeds"], *rows]
+    return [["Method", *columns, "Seeds", escaped(f"Gain on {table.baseline}")], *rows]
 
 
 def _long_form(tables: list[Table]) -> pd.DataFrame:
@@ -90,10 +96,17 @@ def _long_form(tables: list[Table]) -> pd.DataFrame:
             "seeds": line.seeds,
             "note": line.note,
         }
+        | (_gain_columns(line) if au == "mean" else {})
         for table in tables
         for line in table.lines
         for au, f1 in line.f1.dropna().items()
     )
+
+
+def _gain_columns(line: Line) -> dict[str, float | None]:
+    values = line.gain, *(line.interval or (None, None))
+    columns = zip(("gain", "gain_low", "gain_high"), values, strict=True)
+    return {name: value and round(value, 2) for name, value in columns}
 
 
 def _draw(tables: list[Table], path: Path) -> None:

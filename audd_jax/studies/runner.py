@@ -3,6 +3,8 @@
 import json
 import sys
 import traceback
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -10,10 +12,12 @@ import jax
 from audd_jax.evaluation.evaluate import evaluate, held_out_frames
 from audd_jax.hosts import Stopped
 from audd_jax.studies.grid import Run, Study
+from audd_jax.studies.starts import discard, start_name, train_from_start
 from audd_jax.thresholds import read_calibration
 from audd_jax.training.checks import check_config
 from audd_jax.training.run import plan_run, train_as_planned
 from audd_jax.workdir.checkpoints import saved_steps
+from audd_jax.workdir.collapse import Collapsed
 from audd_jax.workdir.record import read_record
 from data_pipelines.atomic import write_text
 from data_pipelines.drawn.datasets import DOMAINS
@@ -70,10 +74,17 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
     if missing := check_all(runs):
         raise UserError("; ".join(missing))
     failed = []
+    sharing: dict[str | None, list[Run]] = defaultdict(list)
+    for run in distinct_runs(study):
+        sharing[start_name(run.config)].append(run)
     for number, run in enumerate(runs, 1):
         print(f"Run {number} of {len(runs)}: {run.name}", file=sys.stderr)
         try:
-            _finish(study, run, out)
+            name = start_name(run.config)
+            starts = out / "starts" / name if name and len(sharing[name]) > 1 else None
+            _finish(study, run, out, starts)
+            if starts and all(status(study, each, out) != "waiting" for each in sharing[name]):
+                discard(starts)
         except Stopped:
             raise
         except Exception as error:
@@ -85,13 +96,17 @@ def run_all(study: Study, runs: list[Run], out: Path) -> list[Run]:
     return failed
 
 
-def _finish(study: Study, run: Run, out: Path) -> None:
+def _finish(study: Study, run: Run, out: Path, starts: Path | None) -> None:
     """A finished run needs no checkpoint, unless its test data or thresholds have changed since."""
     workdir, marker = workdir_of(run, out), result_file(study, run, out)
     planned = plan_run(run.config, workdir)
     record = planned.record
     if not marker.exists():
-        train_as_planned(planned, workdir)
+        with suppress(Collapsed):  # its last healthy checkpoint is scored, and its row says so
+            if starts:
+                train_from_start(planned, workdir, starts)
+            else:
+                train_as_planned(planned, workdir)
     data_dir = Path(record.config.data_dir)
     frames, _ = held_out_frames(workdir, read_record(workdir), None, study.split, data_dir)
     calibration = read_calibration(workdir)

@@ -2,34 +2,39 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 from ml_collections import ConfigDict
+from scipy.special import stdtrit
 
 from audd_jax.studies.grid import Run, Study
 from audd_jax.studies.runner import distinct_runs, result_file
 from audd_jax.tables import METHODS
 
 PAPER_FIGURES = Path(__file__).with_name("paper_figures.csv")
-OURS, PAPER = "ours", "paper"
+OURS, PAPER, TRIVIAL = "ours", "paper", "trivial"
 
 
 @dataclass(frozen=True)
 class Line:
     label: str
-    origin: str  # OURS or PAPER
+    origin: str  # OURS, PAPER or TRIVIAL
     f1: pd.Series  # per AU, and "mean"
     spread: pd.Series | None = None  # the sample standard deviation over seeds
     seeds: int = 0
     note: str = ""
+    means: pd.Series | None = None  # by seed
+    gain: float | None = None  # in mean F1, over the table's baseline with the same seeds
+    interval: tuple[float, float] | None = None  # of the gain: 95%, by Student's t over seeds
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     lines: list[Line]
+    baseline: str = ""
 
 
 def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
@@ -49,12 +54,19 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
         lines = [line for label, runs in rows.items() if (line := _line(label, runs, results))]
         if not lines:
             continue
+        # The first row without adaptation or, failing that, the first row.
+        baseline = min(lines, key=lambda line: rows[line.label][0].config.method != "source")
+        lines = [line if line is baseline else _against(line, baseline) for line in lines]
+        trivial = _by_seed(rows[baseline.label], results, "always_present_f1").iloc[0]
         scored = [results[r.name] for runs in rows.values() for r in runs if r.name in results]
         parts = ", ".join(sorted({result["stored_split"] for result in scored}))
         if scored[0]["split"] == "test":
             lines = _with_paper_figures(lines, paired[0].config)
         pair = " -> ".join(filter(None, (source, target)))
-        tables.append(Table(f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}", lines))
+        title = f"{pair}: F1 (%) on {scored[0]['dataset']} {parts}"
+        tables.append(
+            Table(title, [*lines, Line("always present", TRIVIAL, trivial)], baseline.label)
+        )
     return tables
 
 
@@ -68,22 +80,32 @@ def _rows(runs: list[Run]) -> dict[str, list[Run]]:
     return rows
 
 
-def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
+def _by_seed(runs: list[Run], results: dict[str, dict], metric: str) -> pd.DataFrame:
+    """A seed counts only with all its folds, or rows would average different test subjects."""
     by_seed: dict[int, dict] = defaultdict(dict)
     for run in runs:
-        by_seed[run.config.seed][run.config.fold] = results.get(run.name)
-    # A seed counts only with all its folds, or rows would average different test subjects.
-    whole = [list(folds.values()) for folds in by_seed.values() if all(folds.values())]
-    if not whole:
+        result = results.get(run.name)
+        scores = result and result[metric] | {"mean": result[f"mean_{metric}"]}
+        by_seed[run.config.seed][run.config.fold] = scores
+    whole = {seed: list(folds.values()) for seed, folds in by_seed.items() if all(folds.values())}
+    return pd.DataFrame({seed: pd.DataFrame(whole[seed], dtype=float).mean() for seed in whole}).T
+
+
+def _against(line: Line, baseline: Line) -> Line:
+    assert line.means is not None and baseline.means is not None
+    if (gains := (line.means - baseline.means).dropna()).empty:
+        return line
+    gain, half = gains.mean(), stdtrit(len(gains) - 1, 0.975) * gains.sem()
+    return replace(line, gain=gain, interval=(gain - half, gain + half) if len(gains) > 1 else None)
+
+
+def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
+    if (seeds := _by_seed(runs, results, "f1")).empty:
         return None
-    seeds = pd.DataFrame(
-        pd.DataFrame([r["f1"] | {"mean": r["mean_f1"]} for r in folds], dtype=float).mean()
-        for folds in whole
-    )
-    done = [result for folds in whole for result in folds]
+    done = [results[run.name] for run in runs if run.config.seed in seeds.index]
     notes = []
-    if len(whole) < len(by_seed):
-        notes.append(f"{len(by_seed) - len(whole)} seeds unfinished")
+    if unfinished := len({run.config.seed for run in runs}) - len(seeds):
+        notes.append(f"{unfinished} seeds unfinished")
     if collapsed := sum(bool(result["collapse"]) for result in done):
         notes.append(f"{collapsed} collapsed")
     if done[0]["selected_by"] != "last":
@@ -91,7 +113,7 @@ def _line(label: str, runs: list[Run], results: dict[str, dict]) -> Line | None:
     if calibrated := sum(bool(result.get("calibrated_on")) for result in done):
         notes.append(f"{calibrated} with thresholds chosen by labels")
     spread = seeds.std() if len(seeds) > 1 else None
-    return Line(label, OURS, seeds.mean(), spread, len(seeds), "; ".join(notes))
+    return Line(label, OURS, seeds.mean(), spread, len(seeds), "; ".join(notes), seeds["mean"])
 
 
 def _with_paper_figures(lines: list[Line], config: ConfigDict) -> list[Line]:

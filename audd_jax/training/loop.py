@@ -10,7 +10,6 @@ import numpy as np
 from tqdm import tqdm
 
 from audd_jax import hosts
-from audd_jax.evaluation.health import collapse_warning
 from audd_jax.methods.phase import State, model_params
 from audd_jax.protocol import Protocol
 from audd_jax.training.loader import load_batches
@@ -18,6 +17,7 @@ from audd_jax.training.meter import Meter
 from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.training.validation import Validation
 from audd_jax.workdir.checkpoints import SCORE
+from audd_jax.workdir.collapse import Collapsed, collapse_warning, fall, validations
 from audd_jax.workdir.logs import Logs, Row
 from audd_jax.workdir.saver import Saver
 from data_pipelines.batches import prefetch
@@ -25,30 +25,33 @@ from data_pipelines.batches import prefetch
 _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 
 
-def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, logs: Logs) -> None:
+def run_loop(
+    trainer: Trainer, protocol: Protocol, state: State, saver: Saver, logs: Logs, end: int
+) -> None:
     config, start = trainer.config, int(state.step)
     frames = protocol.labelled, protocol.unlabelled
-    batches = load_batches(trainer.phases, *frames, config.micro_batches, config.vary_camera)
+    batches = load_batches(trainer.phases, *frames, config.micro_batches, config.vary_camera)[:end]
     validation = Validation(trainer.detector, protocol, trainer.loss, config.validation_frames)
     _compile(trainer, state, batches)
     meter = Meter()
     with (
         closing(prefetch(batches[start:])) as stream,
         hosts.stop_requests() as should_stop,
-        _progress_bar(start, config.steps) as progress,
+        _progress_bar(start, end) as progress,
     ):
         for done, batch in enumerate(stream, start + 1):
             inputs = trainer.inputs(done - 1)
             phase = trainer.phases[inputs.phase]
-            if inputs.phase > 0 and done - 1 == phase.steps.start:
+            if begins := inputs.phase > 0 and done - 1 == phase.steps.start:
                 state = trainer.begin(inputs.phase, state)
             state, metrics = trainer.step(state, inputs, batch)
             meter.add(done, metrics, phase.sampler.size * (1 + phase.adapts))
             progress.update()
             with meter.paused():
                 state, results = phase.after_step(state, done, partial(validation.for_phase, phase))
+            results |= {"restarted": 1} if begins and phase.restarts else {}
             saver.wait(0)
-            stopping = should_stop(done)
+            stopping = should_stop(done) or done == end
             due = done % config.checkpoint_every == 0 or done == config.steps
             if not (due or stopping or results or done % config.log_every == 0):
                 continue
@@ -60,19 +63,32 @@ def run_loop(trainer: Trainer, protocol: Protocol, state: State, saver: Saver, l
             )
             if due:
                 row |= validation.scores(model, estimated)
+                if done == config.steps:
+                    row |= validation.health(model, estimated)
                 stopping = stopping or (jax.process_count() == 1 and should_stop(done))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
             if due and (warning := collapse_warning(logs.rows, config.steps)):
                 progress.write(f"WARNING: {warning}", file=sys.stderr)
-            if due or stopping:
-                saver.save(done, checkpoint_items(state), row.get(SCORE), estimated)
-                meter.restart_clock()
+            validated = validations(logs.rows)
+            # One fall may be a stumble. Nothing is saved until the run has recovered from it.
+            if fall(validated) and (fall(validated[:-1]) or done == end):
+                raise Collapsed(
+                    f"Stopped at step {done}, since training has collapsed. The last healthy "
+                    f"checkpoint, of step {saver.go_back_to_validated()}, is kept."
+                )
+            if (due or stopping) and not fall(validated):
+                saver.save(done, checkpoint_items(state), row.get(SCORE), estimated, validated=due)
+            meter.restart_clock()
             if stopping:
                 break
         saver.wait()
-    if done < config.steps:
-        raise hosts.Stopped(f"Stopped and saved at step {done}. The same command resumes.")
+    if done < end:
+        raise hosts.Stopped(
+            f"Stopped at step {done}, and saved at step {saver.newest}. The same command resumes."
+            if fall(validated)
+            else f"Stopped and saved at step {done}. The same command resumes."
+        )
 
 
 def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> None:

@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from audd_jax.training.checks import (
     check_length,
 )
 from audd_jax.training.loop import run_loop
-from audd_jax.training.trainer import Trainer
+from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.training.warm_start import (
     check_parent,
     inherited_aus,
@@ -45,6 +45,9 @@ from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.drawn.datasets import draw_if_missing
 from data_pipelines.errors import UserError
 from data_pipelines.importers.listing import some_of
+
+# Lends a workdir that has done the first steps of this run.
+type Fork = Callable[[], AbstractContextManager[Path | None]]
 
 
 class PlannedRun(NamedTuple):
@@ -91,7 +94,10 @@ def train(config: ConfigDict, workdir: Path) -> None:
     train_as_planned(plan_run(config, workdir), workdir)
 
 
-def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
+def train_as_planned(
+    planned: PlannedRun, workdir: Path, until: int | None = None, fork: Fork | None = None
+) -> None:
+    """Trains to the end, or `until` that step. A run that has not begun may `fork` another."""
     record, protocol, _ = planned
     config = record.config
     trainer = Trainer(config, protocol.labelled.labels(protocol.aus), record.inherited)
@@ -104,12 +110,27 @@ def train_as_planned(planned: PlannedRun, workdir: Path) -> None:
         _memory_advice(config),
     ):
         state = _open(trainer, planned, workdir)
-        if (start := int(state.step)) == config.steps:
-            print(f"{workdir} has already finished its {start:,} steps.", file=sys.stderr)
+        if int(state.step) == config.steps:
+            print(f"{workdir} has already finished its {config.steps:,} steps.", file=sys.stderr)
+        if int(state.step) in (config.steps, until):
             return
-        print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
-        with Saver(workdir, start) as saver:
-            run_loop(trainer, protocol, state, saver, Logs(workdir, start))
+        with Saver(workdir, int(state.step)) as saver:
+            if fork and not int(state.step):
+                state = _forked(trainer, state, fork, workdir, saver)
+            start = int(state.step)
+            print(_announcement(trainer, protocol, workdir, start), file=sys.stderr)
+            run_loop(trainer, protocol, state, saver, Logs(workdir, start), until or config.steps)
+
+
+def _forked(trainer: Trainer, state: State, fork: Fork, workdir: Path, saver: Saver) -> State:
+    with fork() as start:
+        if start is None:
+            return state
+        state, logs = trainer.forked_state(state, start), Logs(workdir, 0)
+        for row in read_metrics(start):
+            logs.write(row)
+    saver.save(int(state.step), checkpoint_items(state), validated=True)
+    return state
 
 
 @contextmanager

@@ -48,7 +48,9 @@ class Step:
             keys = jax.random.split(jax.random.fold_in(jax.random.key(inputs.seed), state.step))
             augment = partial(_augment, phase.detector.architecture)
             labelled = augment(batch["labelled"], batch.get("landmarks"), degrade, key=keys[0])
-            unlabelled = augment(batch["unlabelled"], key=keys[1]) if phase.adapts else None
+            unlabelled = None
+            if phase.adapts:  # augmented alike, or an adversary could tell the domains by that
+                unlabelled = augment(batch["unlabelled"], None, degrade, key=keys[1])
             # Padding adds nothing to a sum, and must not count in its mean.
             gain = len(labels) * jax.lax.axis_size(AXIS) / phase.sampler.size
             apply = partial(_apply_gradients, optimiser, inputs.learning_rate, micro_batches, gain)

@@ -81,6 +81,18 @@ class Trainer:
         params = rest["params"] | items["params"]
         return State(rest["step"], params, rest["optimiser"], rest.get("kept", {}))
 
+    def forked_state(self, state: State, start: Path) -> State:
+        """Returns a first step's state, with the model as far as the workdir `start` has come."""
+        own = state.replace(
+            params=model_params(state.params), optimiser=model_params(state.optimiser)
+        )
+        _, items = load_first_intact(start, saved_steps(start)[:1], checkpoint_items(own))
+        return state.replace(
+            step=items["training"]["step"],
+            params=state.params | items["params"],
+            optimiser=state.optimiser | items["training"]["optimiser"],
+        )
+
     def _state_around(self, params: Params) -> State:
         kept = {"parent": jax.tree.map(np.array, params)} if self.loss.inherited else {}
         for index, phase in enumerate(self.phases):

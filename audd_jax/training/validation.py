@@ -12,6 +12,7 @@ from scipy.special import expit
 from tqdm import tqdm
 
 from audd_jax.devices import AXIS
+from audd_jax.evaluation.health import check_health
 from audd_jax.evaluation.metrics import always_present_f1, mean_f1, mean_over_aus
 from audd_jax.evaluation.scoring import score_frames
 from audd_jax.methods.losses import AuLoss
@@ -27,6 +28,7 @@ from audd_jax.workdir.logs import Row
 from data_pipelines.batches import prefetch
 from data_pipelines.errors import UserError
 
+_HEALTH_FRAMES = 400
 _MIXTURE_FRAMES = 2048  # of each domain: 40 examples of an AU that is present in 2%
 
 
@@ -49,6 +51,16 @@ class Validation:
             predicted = self._score(model, selection) >= (thresholds or THRESHOLD)
             row[SCORE] = mean_f1(selection.labels(aus), predicted)
         return row
+
+    def health(self, model: Params, thresholds: tuple[float, ...]) -> Row:
+        """Returns the signs of a collapse on the target, which the source's F1 would not show."""
+        if self.protocol.unlabelled is None:
+            return {}
+        domains = (
+            part.at_most(_HEALTH_FRAMES) for part in (self._watched, self.protocol.unlabelled)
+        )
+        signs = check_health(self.detector, model, thresholds or [THRESHOLD], *domains).signs
+        return dict(zip(("target_response", "target_commonest"), signs, strict=True))
 
     def estimate_thresholds(self, model: Params) -> tuple[float, ...]:
         assert self.protocol.unlabelled is not None

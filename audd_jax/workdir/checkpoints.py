@@ -35,7 +35,8 @@ def saved_steps(workdir: Path) -> list[int]:
 def scored_steps(workdir: Path) -> list[int]:
     """Returns those that carry a score, the best first."""
     with ocp.training.Checkpointer((workdir / FOLDER).resolve()) as checkpointer:
-        saved: list[Any] = [each for each in checkpointer.checkpoints if each.metrics]
+        saved: list[Any] = list(checkpointer.checkpoints)
+    saved = [each for each in saved if SCORE in (each.metrics or {})]
     return [each.step for each in sorted(saved, key=lambda each: each.metrics[SCORE])][::-1]
 
 

@@ -19,6 +19,7 @@ from audd_jax import builtin
 from audd_jax.devices import replicated
 from audd_jax.models.detector import Detector
 from audd_jax.models.parameters import Params, parameter_shapes
+from audd_jax.protocol import WILD_SPLITS
 from audd_jax.settings.loading import build_detector, flatten
 from audd_jax.settings.stored import stored_config
 from audd_jax.thresholds import FIXED, Thresholds
@@ -62,6 +63,7 @@ def summary(model: TrainedModel) -> dict[str, Any]:
         "thresholds_are": model.thresholds.origin,
         "alignment": model.record.alignment,
         "step": model.step,
+        "warning": model.warning,
         "code": model.record.code,
         "data": {
             role: {
@@ -69,6 +71,7 @@ def summary(model: TrainedModel) -> dict[str, Any]:
                 "subject_count": used.get("subject_count", len(used["subjects"])),
                 "frames": used["frames"],
             }
+            | ({WILD_SPLITS: used[WILD_SPLITS]} if WILD_SPLITS in used else {})
             for role, used in model.record.data.items()
         },
         "config": {key: _public(key, value) for key, value in flatten(config).items()},
@@ -107,9 +110,8 @@ def read_exported(folder: Path, name: str) -> TrainedModel:
         params = _read_params(folder / WEIGHTS_FILE, detector)
         record = Record(config, description["alignment"], data, code=description.get("code", []))
         origin = description.get("thresholds_are", FIXED)
-        return TrainedModel(
-            record, detector, params, Thresholds(thresholds, origin), description["step"]
-        )
+        step, warning = description["step"], str(description.get("warning") or "") or None
+        return TrainedModel(record, detector, params, Thresholds(thresholds, origin), step, warning)
     except (
         AttributeError,
         FileNotFoundError,

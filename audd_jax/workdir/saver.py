@@ -3,7 +3,7 @@
 import logging
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,23 @@ from audd_jax.workdir.checkpoints import (
 from data_pipelines.errors import UserError, first_line
 
 KEPT = 2
+_VALIDATED = "validated"  # in a checkpoint's metrics; false if it was saved on the way out
+
+
+class _Preservation:
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
+        scored = [each for each in checkpoints if SCORE in (each.metrics or {})]
+        best = sorted(scored, key=lambda each: each.metrics[SCORE])[-1:]
+        kept = [*checkpoints[-KEPT:], *_validated(checkpoints)[-1:], *best]
+        return [any(each is one for one in kept) for each in checkpoints]
+
+
+def _validated(checkpoints: Sequence[Any]) -> list[Any]:
+    return [each for each in checkpoints if (each.metrics or {}).get(_VALIDATED, True)]
 
 
 class Saver:
-    """The newest two are kept, and the best-scoring one if saves carry a score.
+    """The newest two are kept, the newest validated one, and any best-scoring one.
 
     An old checkpoint is removed only once its successor is whole.
     """
@@ -35,17 +48,11 @@ class Saver:
         _set_aside_after(workdir, resumed_at)
         # Orbax would log a failed save as pages of tracebacks, besides raising it.
         logging.getLogger("absl").setLevel(logging.CRITICAL)
-        policies = ocp.training.preservation_policies
-        best = policies.BestN(
-            get_metric_fn=lambda metrics: metrics[SCORE],
-            n=1,
-            keep_checkpoints_without_metrics=False,
-        )
-        self._folder = workdir / FOLDER
+        self._workdir, self._folder = workdir, workdir / FOLDER
         self._saving: Any = None
         self._checkpointer = ocp.training.Checkpointer(
             self._folder.resolve(),
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(KEPT), best]),
+            preservation_policy=_Preservation(),
             cleanup_tmp_directories=True,
         )
 
@@ -62,6 +69,8 @@ class Saver:
         items: Items,
         score: float | None = None,
         thresholds: tuple[float, ...] = (),
+        *,
+        validated: bool = True,
     ) -> None:
         self.wait()
         with self._explaining():
@@ -69,9 +78,20 @@ class Saver:
                 step,
                 items,
                 force=True,
-                metrics=None if score is None else {SCORE: score},
+                metrics={_VALIDATED: validated} | ({} if score is None else {SCORE: score}),
                 custom_metadata={CHECKSUMS: checksums(items), THRESHOLDS: list(thresholds)},
             )
+
+    @property
+    def newest(self) -> int:
+        return max(saved_steps(self._workdir), default=0)
+
+    def go_back_to_validated(self) -> int:
+        """Sets aside what was saved unjudged on the way into a collapse, and returns the step."""
+        self.wait()
+        step = max((each.step for each in _validated(self._checkpointer.checkpoints)), default=0)
+        _set_aside_after(self._workdir, step)
+        return step
 
     def wait(self, seconds: float | None = None) -> None:
         """Waits for a save in flight, raising its failure. With 0 seconds it only looks."""

@@ -1,5 +1,6 @@
 """A model restored from a workdir alone."""
 
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from audd_jax.models.parameters import Params, parameter_shapes
 from audd_jax.settings.loading import build_detector
 from audd_jax.thresholds import CALIBRATION, Thresholds, read_calibration
 from audd_jax.workdir import checkpoints
+from audd_jax.workdir.collapse import known_against
+from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import Record, read_record
+from data_pipelines.errors import escaped
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class TrainedModel:
     params: Params
     thresholds: Thresholds
     step: int
+    warning: str | None = None  # what is known against it
 
 
 def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
@@ -34,4 +39,11 @@ def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
     if calibrated and (calibration := read_calibration(workdir)):
         thresholds = calibration.applied(thresholds, detector.aus, step, workdir)
         record = replace(record, data=record.data | {CALIBRATION: calibration.data})
-    return TrainedModel(record, detector, items["params"], thresholds, step)
+    warning = known_against(read_metrics(workdir), step, record.config.steps)
+    return TrainedModel(record, detector, items["params"], thresholds, step, warning)
+
+
+def warn_of(name: str, model: TrainedModel) -> None:
+    """A collapsed model fills a table with results that mean nothing."""
+    if model.warning:
+        print(f"audd: warning: {name}: {escaped(model.warning)}", file=sys.stderr)

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from data_pipelines.errors import UserError
 from data_pipelines.importers import manifest
 from data_pipelines.importers.listing import Listing, Picture
 
 LABELS = Path(__file__).with_name("wild_labels") / "labels.csv"
-_NOTE = (
+NOTE = (
     "The labels are model-labelled, not FACS codes. The pictures are FairFace's (Kärkkäinen and "
     "Joo, 2021; CC BY 4.0)."
 )
@@ -31,4 +33,17 @@ def list_frames(raw_dir: Path) -> Listing:
         frame._replace(picture=Picture(str(found[0].absolute() / frame.sequence)))
         for frame in listing.frames
     ]
-    return replace(listing, frames=frames, notes=[_NOTE])
+    return replace(listing, frames=frames, notes=[NOTE])
+
+
+def subjects_among(splits: list[str], frames: pd.DataFrame) -> set[str]:
+    """Returns a dataset's subjects who are in these splits of the shipped labels.
+
+    They are known by FairFace's names for their pictures or, if nearly all IDs are those of the
+    labels, by their IDs: one or two such as train5 could be anybody's.
+    """
+    shipped = pd.read_csv(LABELS, usecols=["path", "subject", "split"])
+    used, subjects = shipped[shipped["split"].isin(splits)], frames["subject"]
+    pictures = frames["sequence"].str.extract(r"((?:train|val)/\d+\.jpg)$")[0]
+    has_our_ids = subjects.isin(shipped["subject"]).mean() > 0.9
+    return set(subjects[pictures.isin(used["path"]) | has_our_ids & subjects.isin(used["subject"])])

@@ -1,13 +1,17 @@
 """Who is trained on, adapted to, validated on and tested."""
 
 import shutil
+from contextlib import nullcontext
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from audd_jax.protocol import plan_protocol, refuse_leak, scored_frames
+from audd_jax.protocol import plan_protocol, refuse_leak, scored_frames, select
 from audd_jax.tables import METHODS
+from audd_jax.workdir.exported import open_model
 from data_pipelines.errors import UserError
-from data_pipelines.importers import manifest, media
+from data_pipelines.importers import manifest, media, wild
 from data_pipelines.preparation.prepare import prepare
 from data_pipelines.storage.dataset import open_dataset
 from tests.data.numbered_frames import numbered_frame, write, write_video
@@ -151,3 +155,20 @@ def test_a_training_subject_with_a_test_picture_is_left_out(manifests, tmp_path)
     prepared_with(repeat_a_picture, manifests["left"], tmp_path, "left")
     protocol = plan(tmp_path, method="source", target="")
     assert protocol.twins == ["s00"] and len(protocol.labelled) == 23 * 3
+
+
+@pytest.mark.parametrize("named", ["all", "one"])
+def test_what_starts_from_builtin_is_not_scored_on_wilds_training_faces(named, manifests, tmp_path):
+    ids = pd.read_csv(wild.LABELS).query("split == 'train'")["subject"].to_numpy()
+
+    def rename(table):
+        rows = table.index if named == "all" else table.index[-3:]
+        table.loc[rows, "subject"] = ids[rows // 3]
+
+    prepared_with(rename, manifests["left"], tmp_path, "renamed")
+    frames = select(open_dataset(tmp_path, "renamed"), tiny_config(), "test")
+    inherited = {
+        f"{role} earlier": used for role, used in open_model("builtin").record.data.items()
+    }
+    with pytest.raises(UserError, match="inflated") if named == "all" else nullcontext():
+        refuse_leak(frames, inherited, np.array([], np.uint64))

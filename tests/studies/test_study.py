@@ -8,14 +8,19 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 
 from audd_jax.cli.main import main
 from audd_jax.studies.formats import latex, markdown
 from audd_jax.studies.grid import load_study
 from audd_jax.studies.runner import distinct_runs, result_file
+from audd_jax.studies.starts import start_name
 from audd_jax.studies.summary import summarise
+from audd_jax.training.run import train
+from audd_jax.workdir.logs import read_metrics
+from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.errors import UserError
-from tests.tiny import prepared_with, tiny_flags
+from tests.tiny import flattened, prepared_with, tiny_config, tiny_flags
 
 
 def study_file(tmp_path, text):
@@ -28,6 +33,7 @@ def pretend_finished(study, out, aus, f1_of):
         f1 = dict.fromkeys(aus, f1_of(run.config))
         result = {"f1": f1, "mean_f1": f1_of(run.config), "collapse": None, "selected_by": "last"}
         result |= {"dataset": run.config.target, "split": "test"}
+        result |= {"always_present_f1": dict.fromkeys(aus, 30), "mean_always_present_f1": 30}
         result["stored_split"] = f"part{run.config.fold}"
         result_file(study, run, out).parent.mkdir(parents=True)
         result_file(study, run, out).write_text(json.dumps(result))
@@ -54,7 +60,7 @@ def test_slices_finished_runs_and_changed_settings(data_dir, manifests, tmp_path
     means = [
         json.loads(path.read_text())["mean_f1"] for path in tmp_path.glob("runs/*/eval/*.json")
     ]
-    row = pd.read_csv(tmp_path / "tables" / "mine.csv").set_index("au").loc["mean"]
+    row = pd.read_csv(tmp_path / "tables" / "mine.csv").query("au == 'mean'").iloc[0]
     assert (row["f1"], row["sd"]) == pytest.approx(
         (np.mean(means), np.std(means, ddof=1)), abs=0.01
     )
@@ -106,6 +112,46 @@ def test_folds_are_averaged_and_the_paper_stands_beside_its_own_aus(tmp_path, au
     assert ("| P-MCD (paper) |" in printed) == beside
 
 
+def test_gains_are_paired_by_seed_and_measured_from_the_source(tmp_path):
+    text = (
+        '[[grid]]\nconfig = "small"\npair = "a -> b"\nmethod = ["audd", "source"]\nseed = [0, 1, 2]'
+    )
+    study = load_study(study_file(tmp_path, text), {})
+    f1 = {"source": [40, 50, 60], "audd": [43, 55, 64]}
+    pretend_finished(study, tmp_path, ["AU01"], lambda config: f1[config.method][config.seed])
+    [table] = summarise(study, tmp_path, [])
+    audd, source, trivial = table.lines
+    assert audd.interval == pytest.approx(ttest_rel(f1["audd"], f1["source"]).confidence_interval())
+    assert (audd.gain, source.gain, trivial.f1["mean"]) == (4, None, 30)
+    assert "| 3 | +4.0 (+1.5 to +6.5) |" in markdown([table])
+
+
+@pytest.mark.slow
+def test_runs_forked_from_one_start_equal_runs_trained_alone(data_dir, tiny_run, tmp_path, capsys):
+    text = '[[grid]]\nconfig = "small"\npair = "left -> right"\nmethod = ["source", "audd"]'
+    command = ["study", study_file(tmp_path, text), "--out", str(tmp_path)]
+    assert main([*command, *tiny_flags(data_dir=data_dir)]) == 0
+    announced = re.findall(r"from step (\d+) to", capsys.readouterr().err)
+    assert announced == ["0", "5", "5"]
+    train(tiny_config(data_dir=data_dir, method="source"), tmp_path / "alone")
+    for method, alone in {"source": tmp_path / "alone", "audd": tiny_run}.items():
+        [forked] = tmp_path.glob(f"runs/*-{method}-*")
+        first, second = (flattened(restore_model(run).params) for run in (forked, alone))
+        np.testing.assert_array_equal(first, second)
+        assert read_metrics(forked)[0]["au_loss"] == read_metrics(alone)[0]["au_loss"]
+    assert not list(tmp_path.glob("starts/[!.]*"))
+
+
+def test_only_runs_that_begin_alike_share_a_start():
+    def name(**values):
+        return start_name(tiny_config(**values))
+
+    assert name() == name(method="source") == name(target="other", **{"audd.reversal": 0.7})
+    others = [name(seed=1), name(source="other"), name(source_only_share=0.2), name(steps=12)]
+    assert len({name(), *others}) == 5
+    assert name(method="target") is name(select_by="target_validation") is None
+
+
 def test_names_stay_text(tmp_path):
     text = '[[grid]]\nconfig = "small"\npair = "a_b -> c"\npretrained = "../<b>|100%"'
     study = load_study(study_file(tmp_path, text), {})
@@ -150,7 +196,7 @@ def test_marls_studies_name_their_rows_and_show_the_papers_means(tmp_path):
     study = load_study("marl_tables", {})
     pretend_finished(study, tmp_path, ["AU01"], lambda config: 10.0 * config.fold)
     tables = summarise(study, tmp_path, left_out=[])
-    means = [[(line.label, line.f1["mean"]) for line in table.lines] for table in tables]
+    means = [[(line.label, line.f1["mean"]) for line in table.lines[:-1]] for table in tables]
     assert means == [[("marl", 20), ("marl (paper)", theirs)] for theirs in (63.4, 60.1)]
 
 

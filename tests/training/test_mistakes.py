@@ -7,7 +7,7 @@ import huggingface_hub.constants
 import pytest
 
 from audd_jax.cli.main import main
-from audd_jax.evaluation.health import collapse_warning
+from audd_jax.workdir.collapse import collapse_warning
 from tests.tiny import tiny_flags
 
 

@@ -13,8 +13,13 @@ from sklearn.metrics import f1_score
 from audd_jax.cli.main import main
 from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.training.run import train
+from audd_jax.training.validation import Validation
+from audd_jax.workdir.checkpoints import saved_steps
+from audd_jax.workdir.collapse import Collapsed
 from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import claimed
+from audd_jax.workdir.saver import Saver
+from audd_jax.workdir.trained_model import restore_model
 from data_pipelines.errors import UserError
 from tests import processes
 from tests.tiny import TINY, cut_back, parameters, prepared_with, tiny_config
@@ -114,6 +119,44 @@ def test_a_collapse_is_announced_by_training_and_by_evaluation(data_dir, tmp_pat
     train(tiny_config(data_dir=data_dir, **wrecking), tmp_path)
     assert "WARNING: Training collapsed" in capsys.readouterr().err
     assert "collapsed" in evaluate(tmp_path)["collapse"]
+
+
+def validating_as(monkeypatch, history):
+    scores = iter(history)
+    row = lambda *_: {"validation_f1": next(scores), "always_present_f1": 30.0}  # noqa: E731
+    monkeypatch.setattr(Validation, "scores", row)
+
+
+def test_a_collapsed_run_stops_and_its_healthy_model_carries_the_warning(
+    data_dir, tmp_path, monkeypatch, capsys
+):
+    run, config = (
+        tmp_path / "run",
+        tiny_config(data_dir=data_dir, method="source", checkpoint_every=1),
+    )
+    validating_as(monkeypatch, [60, 80, 20, 20])
+    with pytest.raises(Collapsed, match=r"Stopped at step 4.*of step 2, is kept"):
+        train(config, run)
+    assert saved_steps(run) == [2, 1]
+    assert main(["export", str(run), f"--out={tmp_path / 'model'}"]) == 0
+    assert "before a collapse" in (tmp_path / "model" / "README.md").read_text()
+    for model in (run, tmp_path / "model"):
+        assert "fell from 80.0 at step 2" in evaluate(model, "right", None, data_dir)["collapse"]
+
+
+def test_a_run_that_stumbles_once_goes_on(data_dir, tmp_path, monkeypatch):
+    validating_as(monkeypatch, [80, 20, 80])
+    train(tiny_config(data_dir=data_dir, method="source"), tmp_path)
+    assert saved_steps(tmp_path) == [10, 4]
+    assert restore_model(tmp_path).warning is None
+
+
+def test_saves_on_the_way_out_never_displace_the_last_validated_checkpoint(tmp_path):
+    with Saver(tmp_path, 0) as saver:
+        for step in range(1, 6):
+            saver.save(step, {"params": {"x": np.zeros(1)}}, validated=step <= 2)
+        assert saver.go_back_to_validated() == 2
+    assert saved_steps(tmp_path) == [2]
 
 
 def test_choosing_by_target_validation_keeps_that_checkpoint_and_says_so(

@@ -135,6 +135,8 @@ def _keep_best(model: Params, kept: Any, f1: ArrayLike, ending: ArrayLike) -> tu
 
 
 class RelationLearning(Stage):
+    restarts = True
+
     def begin(self, state: State, *, key: PRNGKeyArray) -> State:
         """Discards the first phase's classifier, and the optimiser's memory."""
         sizes, aus = self.detector.architecture, self.detector.aus
