@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,7 +22,7 @@ from audd_jax.inference.visibility import HIDES
 from data_pipelines.atomic import CannotWrite, scratch_folder, writing
 from data_pipelines.errors import UserError, escaped
 from data_pipelines.importers.listing import some_of
-from data_pipelines.progress import progress_bar
+from data_pipelines.progress import progress_bar, say
 from data_pipelines.spreadsheet import write_csv_parts
 
 
@@ -60,7 +59,7 @@ class Coding:
         elsewhere = self._code(self._tasks, wait=False)
         if self._out:
             for task in elsewhere:  # one at a time, so that nothing is held while waiting
-                _say(f"Waiting for another job to finish {escaped(task.source.name)}.")
+                say(f"Waiting for another job to finish {escaped(task.source.name)}.")
                 self._code([task], wait=True)
             self._join(self._out)
         elif elsewhere:
@@ -134,7 +133,7 @@ class Coding:
                         self._finish(task, note)
                     else:
                         if task.table.exists() and not self._overwrite:
-                            _say(f"Coding {escaped(task.source.name)} again: it has changed.")
+                            say(f"Coding {escaped(task.source.name)} again: it has changed.")
                         held[task.source] = task, stack.pop_all()
                         yield task.source
                         continue
@@ -177,7 +176,7 @@ class Coding:
             note = notes.publish(note, task.table, scratch, scratch / "table")
         self._finish(task, note)
         if source.is_video and len(self._tasks) > 1:
-            _say(
+            say(
                 f"Coded {escaped(source.name)}. Frames: {counts['frames']:,}. "
                 f"face_ids: {counts['face_ids']:,}."
             )
@@ -189,7 +188,7 @@ class Coding:
         for message in note["errors"].values():
             self._fail(source.name, message)
         if counts["damaged"]:
-            _say(
+            say(
                 f"audd: warning: {escaped(source.name)}: {counts['damaged']:,} frames are damaged, "
                 f"the first at frame {counts['first_damaged']}, and their AUs are left empty; copy "
                 "it again"
@@ -219,7 +218,7 @@ class Coding:
 
     def _fail(self, name: str, message: str) -> None:
         self._failed[name] = message
-        _say(f"audd: error: {message}")
+        say(f"audd: error: {message}")
 
     def _totals(self) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -248,7 +247,7 @@ class Coding:
         if not self._failed:
             self._remove_parts()
         elif not self._shared:
-            _say(
+            say(
                 f"{self._folder} is kept, so that after mending the inputs that failed, the "
                 "same command with --overwrite codes only those. Otherwise delete it."
             )
@@ -263,7 +262,7 @@ class Coding:
         with suppress(OSError):
             self._folder.rmdir()
         if self._folder.exists():
-            _say(f"{self._folder} holds tables of other inputs. Delete it if they can go.")
+            say(f"{self._folder} holds tables of other inputs. Delete it if they can go.")
 
     def _report(self) -> None:
         totals = self._totals()
@@ -298,10 +297,6 @@ def _counted(tables: Iterable[pd.DataFrame], counts: Counter[str]) -> Iterator[p
 
 def _rows_with_any(table: pd.DataFrame, flags: list[str]) -> int:
     return int(table[flags].to_numpy(int, na_value=0).any(axis=1).sum())
-
-
-def _say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
 
 
 def _refusal(path: Path | None, why: str | None = None) -> UserError:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 from data_pipelines.errors import UserError
@@ -42,7 +43,7 @@ def region_of(face: str, place: str = "face") -> Region:
     if side := _SIDES.get(face.strip().lower()):
         return side
     try:
-        region = Region(*map(float, _four(re.split(r"\s*[,;]\s*|\s+", face.strip()))))
+        region = Region(*map(float, _four(re.split(r"\s*[,;]\s*|\s+", face.strip("()[] ")))))
     except ValueError:
         raise UserError(f"{place} is '{face}'; write {_HOW}") from None
     if not (0 <= region.left < region.right <= 1 and 0 <= region.top < region.bottom <= 1):
@@ -73,5 +74,5 @@ def face_choice(face: str, place: str = "face") -> str:
 
 
 def check_people(people: int | None) -> None:
-    if people is not None and people not in range(1, MOST_PEOPLE + 1):
+    if people is not None and not (isinstance(people, Integral) and 1 <= people <= MOST_PEOPLE):
         raise UserError(f"people is {people}; give a whole number from 1 to {MOST_PEOPLE}")

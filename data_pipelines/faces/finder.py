@@ -1,17 +1,19 @@
 """Detection and mesh together: the faces of one frame, found from that frame alone."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.choice import LIKE_SIZE, WHOLE_FRAME, Region
 from data_pipelines.faces.detection import Detection, FaceDetector, search_sides
 from data_pipelines.faces.mesh import MeshFitter
 
 _ERRORS_ONLY = 2  # OpenCV's LOG_LEVEL_ERROR
+# Two boxes can lead to one mesh, when the second is on a face mostly hidden.
+ONE_FACE = 0.35  # of the face's size
 _SURELY_SEEN = 24  # a face's side in the pixels that the detector is given
 
 
@@ -52,7 +54,11 @@ class FaceFinder:
         faces: list[Face] = []
         for side in search_sides(image):
             known = [face.detection for face in faces]
-            faces += itertools.islice(self._confirmed(image, side, known, region), 2 - len(faces))
+            for face in self._confirmed(image, side, known, region):
+                if all(mesh_distance(face.mesh, other.mesh) > ONE_FACE for other in faces):
+                    faces.append(face)
+                if len(faces) == 2:
+                    break
             scale = side / max(image.shape[:2])
             if len(faces) == 2 or (faces and LIKE_SIZE * faces[0].size * scale >= _SURELY_SEEN):
                 break
