@@ -98,14 +98,14 @@ def _predict(args: argparse.Namespace) -> int:
         if ignored:
             print(f"Not photos or videos, so ignored: {some_of(ignored)}.", file=sys.stderr)
 
-        from audd_jax.evaluation.health import warn_if_collapsed
         from audd_jax.inference.coding import Coding
         from audd_jax.inference.predictor import load
         from audd_jax.startup import tune_process
+        from audd_jax.workdir.trained_model import warn_of
 
         tune_process()
         predictor = load(args.model, args.precision)
-        warn_if_collapsed(args.model, predictor.model)
+        warn_of(args.model, predictor.model)
         options = {key: getattr(args, key) for key in ("precision", "aligned", "face", "people")}
         settings = {"model": args.model} | predictor.describe() | options
         coding = Coding(predictor, tasks, args.out, args.out_dir, settings, args.overwrite)

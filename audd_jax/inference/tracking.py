@@ -17,7 +17,7 @@ from audd_jax.inference.inputs import Frame
 from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.choice import Region
 from data_pipelines.faces.detection import search_sides
-from data_pipelines.faces.finder import FaceFinder
+from data_pipelines.faces.finder import ONE_FACE, FaceFinder
 
 STRETCH_SECONDS = 0.5
 STRETCH_FRAMES = 24
@@ -108,8 +108,7 @@ class Tracker:
     def _search(self, frame: Frame, sides: list[int]) -> list[Tracked]:
         found: list[Tracked] = []
         for box, mesh in self._finder.all_faces(frame.image, sides):
-            # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
-            if all(mesh_distance(mesh, other.mesh) > CROWDED / 2 for other in found):
+            if all(mesh_distance(mesh, other.mesh) > ONE_FACE for other in found):
                 detection = aligned_detection(frame.image, mesh, box.confidence, self._crop_side)
                 found.append(Tracked(mesh, detection, frame.seconds))
         return found

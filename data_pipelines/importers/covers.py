@@ -14,6 +14,7 @@ import numpy as np
 from data_pipelines.aus import BROWS_HIDDEN, EYES_HIDDEN, FACE_HIDDEN, MOUTH_HIDDEN, UNKNOWN
 from data_pipelines.batches import read_pixels
 from data_pipelines.faces.alignment import LEFT_EYE_CORNERS, RIGHT_EYE_CORNERS
+from data_pipelines.faces.choice import LARGEST
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.faces.geometry import CROP_SIZE
 from data_pipelines.importers.listing import Frame, Listing, Picture
@@ -57,7 +58,9 @@ def list_frames(raw_dir: Path) -> Listing:
             path = folder / f"{row}-{number}.jpg"
             cv2.imencode(".jpg", picture[..., ::-1])[1].tofile(path)
             frames.append(
-                Frame(frame.subject, frame.sequence, number, frame.split, Picture(str(path)))
+                Frame(
+                    frame.subject, frame.sequence, number, frame.split, Picture(str(path)), LARGEST
+                )
             )
             labels.append(label)
     return Listing(frames, CODES, np.array(labels, np.int8))
