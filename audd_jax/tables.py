@@ -22,6 +22,7 @@ METHODS = Table(
     adversarial="methods.audd:ADVERSARIAL",
     cd_unit="methods.audd:CD_UNIT",
     td_unit="methods.audd:TD_UNIT",
+    random_masks="methods.audd:RANDOM_MASKS",
     audd="methods.audd:AUDD",
     dann="methods.dann:DANN",
     mcd="methods.mcd:MCD",
@@ -45,7 +46,8 @@ NETWORKS = Table(
 )
 # The methods whose losses the tests show to be means over images. Any other is checked in the run.
 MEANS_OVER_IMAGES = frozenset(
-    {"source", "adversarial", "cd_unit", "td_unit", "audd", "dann", "mcd", "dta", "target", "marl"}
+    {"source", "target", "dann", "mcd", "dta", "marl"}
+    | {"adversarial", "cd_unit", "td_unit", "random_masks", "audd"}
 )
 # The files of `configs/` that ship. What any other file there assigns is its user's choice.
 CONFIGS = {

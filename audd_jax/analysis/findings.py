@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import jax
 import numpy as np
 from sklearn.manifold import TSNE
 
@@ -91,7 +91,7 @@ def examine(run: Run, announce: Callable[[str], object]) -> Findings:
     parts = model.detector, model.params, model.thresholds.values
     health = check_health(*parts, *run.domain_samples) if two else _ONE_DOMAIN
     probe = _probe(run, domains) if two else _ONE_DOMAIN
-    drops = _drops(run.workdir, model, domains[0])
+    drops = _drops(run.workdir, model, run.domain_samples[0])
 
     announce("t-SNE")
     embedding = _embedding(run, model)
@@ -125,7 +125,7 @@ def _scores(run: Run, model: TrainedModel) -> Scores | Absent:
     if isinstance(run.test, str):
         return run.test
     predictions = predict(model, run.test, run.split, reuse_from=run.workdir)
-    return Scores(predictions, summarise(run.workdir, model, predictions))
+    return Scores(predictions, summarise(model, predictions))
 
 
 def _probe(run: Run, domains: list[Features]) -> list[float] | Absent:
@@ -138,17 +138,16 @@ def _probe(run: Run, domains: list[Features]) -> list[float] | Absent:
     return [probe_accuracy(source, target, *subjects) for source, target in blocks]
 
 
-def _drops(workdir: Path, model: TrainedModel, source: Features) -> Drops | Absent:
+def _drops(workdir: Path, model: TrainedModel, source: Frames) -> Drops | Absent:
     if isinstance(unit := dropped_tokens.token_unit(model), str):
         return unit
     try:
         discriminators = dropped_tokens.restore_discriminators(workdir, model)
     except Damaged:
         return "The checkpoint's discriminators are damaged."
-    rates = [
-        dropped_tokens.drop_rates(unit, params, source.token_means[site], key=jax.random.key(site))
-        for site, params in enumerate(discriminators)
-    ]
+    params = {"model": model.params, "discriminators": discriminators}
+    measure = partial(dropped_tokens.rates_at_every_site, unit)
+    rates = score_frames(model.detector, params, source, measure).mean(axis=0)
     sizes = model.detector.architecture
     grids = np.reshape(rates, (-1, sizes.cells, sizes.cells))
     even = 100 * unit.count(sizes.tokens) / sizes.tokens

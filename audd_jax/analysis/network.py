@@ -18,7 +18,6 @@ from audd_jax.ops import Maps
 
 class Features(NamedTuple):
     blocks: list[Float[Any, "faces features"]]  # each site's output, averaged over space
-    token_means: list[Float[Any, "faces tokens"]]  # what each TD-Unit reads
     final: Float[Any, "faces features"]  # what the AU classifier reads
 
 
@@ -26,7 +25,6 @@ def features(
     detector: Detector, params: Params, crops: Crops, landmarks: Landmarks | None
 ) -> Features:
     blocks: list = []
-    token_means: list = []
 
     def after_stage(site: int, maps: Maps) -> Maps:
         blocks.append(maps.mean(axis=(1, 2), dtype=jnp.float32))
@@ -34,12 +32,11 @@ def features(
 
     def after_block(site: int, tokens: Tokens) -> Tokens:
         blocks.append(tokens.mean())
-        token_means.append(tokens.cells.mean(axis=2))
         return tokens
 
     inputs, hooks = central_view(detector, crops, landmarks), Hooks(after_stage, after_block)
     final = detector.bind({"params": params}).features(*inputs, hooks)
-    return Features(blocks if token_means else [final], token_means, final)
+    return Features(blocks if detector.architecture.network == "hybrid" else [final], final)
 
 
 def grad_cam(

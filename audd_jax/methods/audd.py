@@ -1,9 +1,9 @@
 """AUDD (Algorithm 1), its ablations (Table VI), and two exact savings."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,13 +16,12 @@ from audd_jax.methods.phase import MODEL, Adaptation, Batch, Metrics, Trained
 from audd_jax.models.architecture import SITES
 from audd_jax.models.drop_units import (
     ChannelDropUnit,
-    DropUnit,
     Ranking,
     TokenDropUnit,
     remove_tokens,
 )
 from audd_jax.models.hybrid import Hooks
-from audd_jax.models.parameters import Params, initialise, parameter_shapes
+from audd_jax.models.parameters import Params, parameter_shapes
 from audd_jax.models.transformer import Tokens
 from audd_jax.ops import Heads, Maps, Numerics
 
@@ -40,7 +39,9 @@ class Audd(Adaptation):
     drop_ratio: float = 0.33  # gamma; at 0 only the adversaries remain
     channel_weight: float = 1.0  # alpha
     token_weight: float = 1.0  # beta
-    stop_at_chance: bool = False
+    stop_at_chance: bool = True
+    whole_tokens: bool = False
+    discriminator_rate: float = 1.0  # times the model's
     units: tuple[str, ...] = ("channel", "token")
 
     def draw(self, step: int) -> Sites:
@@ -90,8 +91,8 @@ class Audd(Adaptation):
 
     @property
     def token_unit(self) -> TokenDropUnit | None:
-        unit = TokenDropUnit(self.reversal, self.drop_ratio, self.stop_at_chance, parent=None)
-        return unit if "token" in self.units else None
+        settings = self.reversal, self.drop_ratio, self.stop_at_chance, self.whole_tokens
+        return TokenDropUnit(*settings, parent=None) if "token" in self.units else None
 
     def trained(self, params: Params, sites: Sites) -> Trained:
         """Returns the model and the two drawn discriminators. The others rest."""
@@ -101,11 +102,16 @@ class Audd(Adaptation):
             {} if sites.token is None else {f"token_{sites.token}": True}
         )
 
+    def rate_factor(self, group: str) -> float:
+        return 1.0 if group in MODEL else self.discriminator_rate
+
     def init(self, *, key: PRNGKeyArray) -> Params:
-        widths = {f"token_{site}": self.detector.architecture.tokens for site in range(SITES)}
+        sizes = self.detector.architecture
+        token = (sizes.tokens, sizes.width) if self.whole_tokens else (sizes.tokens,)
+        inputs = {f"token_{site}": token for site in range(SITES)}
 
         def note_width(site: int, maps: Maps) -> Maps:
-            widths[f"channel_{site}"] = maps.shape[-1]
+            inputs[f"channel_{site}"] = maps.shape[-1:]
             return maps
 
         images = jnp.ones(self.detector.input_shapes()[0])
@@ -113,19 +119,8 @@ class Audd(Adaptation):
             lambda params: self.model(params)(images, hooks=Hooks(note_width)),
             parameter_shapes(self.detector),
         )
-        pooled = {name: (2, width) for name, width in widths.items()}
-        return initialise(_Discriminators(tuple(pooled)), *pooled.values(), key=key)
-
-
-class _Discriminators(nn.Module):
-    """All the units together, so that one small program initialises them."""
-
-    names: tuple[str, ...]
-
-    @nn.compact
-    def __call__(self, *pooled: Array) -> None:
-        for name, features in zip(self.names, pooled, strict=True):
-            DropUnit(0, 0, name=name).discriminate(features, jax.random.split(jax.random.key(0)))
+        zeros = partial(np.zeros, dtype=np.float32)
+        return {name: {"kernel": zeros((*inputs[name], 2)), "bias": zeros(2)} for name in inputs}
 
 
 def unit_keys(keys: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
@@ -171,3 +166,6 @@ CD_UNIT = adaptation(
     Audd, {"units": ("channel",), "token_weight": 0.0}, shares=["drop_ratio"], needs_stages=True
 )
 TD_UNIT = adaptation(Audd, {"units": ("token",), "channel_weight": 0.0}, shares=["drop_ratio"])
+# Discriminators that never leave zero score all features alike, which is plain dropout.
+_NO_ADVERSARY = {"reversal": 0.0, "channel_weight": 0.0, "token_weight": 0.0}
+RANDOM_MASKS = adaptation(Audd, _BOTH | _NO_ADVERSARY, shares=["drop_ratio"])

@@ -17,7 +17,7 @@ ADVERSARY = nn.Sequential([_LAYERS[0], nn.relu, _LAYERS[1], nn.relu, _LAYERS[2]]
 
 @dataclass(frozen=True, kw_only=True)
 class Dann(Adaptation):
-    weight: float = 0.3  # the reversal's final strength
+    weight: float = 1.0  # the reversal's final strength
 
     def init(self, *, key: PRNGKeyArray) -> Params:
         return {"adversary": initialise(ADVERSARY, (1, self.detector.architecture.width), key=key)}

@@ -28,7 +28,7 @@ ENTROPY_WEIGHT = 0.01  # relative to the consistency terms
 
 @dataclass(frozen=True, kw_only=True)
 class Dta(Adaptation):
-    weight: float = 1.0
+    weight: float = 0.1
     drop_rate: float = 0.1  # of the random mask
     budget: float = 0.02  # the share of its entries that the adversary may flip
 

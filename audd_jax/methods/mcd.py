@@ -21,7 +21,7 @@ from audd_jax.ops import Maps
 
 @dataclass(frozen=True, kw_only=True)
 class Mcd(Adaptation):
-    weight: float = 1.0  # of the discrepancy
+    weight: float = 0.1  # of the discrepancy
     generator_steps: int = 1
 
     def init(self, *, key: PRNGKeyArray) -> Params:

@@ -118,6 +118,10 @@ class Phase:
     def trained(self, params: Params, drawn: Any) -> Trained:
         return MODEL
 
+    def rate_factor(self, group: str) -> float:
+        """Returns a group's learning rate as a multiple of the schedule's."""
+        return 1.0
+
     def loss(self, params: Params, batch: Batch, drawn: Any) -> tuple[Array, Metrics]:
         """Returns a mean over images, and metrics that include `au_loss`."""
         faces = batch.labelled

@@ -11,7 +11,6 @@ import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from audd_jax.models.layers import SMALL_NORMAL
 from audd_jax.models.transformer import Tokens
 from audd_jax.ops import Maps
 
@@ -86,20 +85,21 @@ class DropUnit(nn.Module):
 
     @nn.compact
     def discriminate(
-        self, pooled: Float[Array, "batch features"], keys: PRNGKeyArray
+        self, pooled: Float[Array, "batch features *parts"], keys: PRNGKeyArray
     ) -> tuple[DomainOutput, Ranking]:
-        kernel = self.param("kernel", SMALL_NORMAL, (pooled.shape[1], 2))
+        # From zero, the scores are all that was learnt, and until then masks are uniform.
+        kernel = self.param("kernel", nn.initializers.zeros, (*pooled.shape[1:], 2))
         bias = self.param("bias", nn.initializers.zeros, (2,))
 
-        def logits(features: Array) -> Array:
-            return jnp.dot(features, kernel, precision="highest") + bias[None]
+        def evidence(x: Array) -> Float[Array, "batch features 2"]:
+            return (x[..., None] * kernel[None]).reshape(*x.shape[:2], -1, 2).mean(axis=2)
 
-        domains = domains_of(pooled)
-        right = logits(pooled).argmax(axis=1) == domains
-        strength = self.reversal * right[:, None] if self.stop_at_chance else self.reversal
-        output = domain_output(logits(reverse_gradient(pooled, strength)))
-        scores = jax.lax.stop_gradient(kernel.T[domains] * pooled)  # Eq. 3
-        return output, rank_for_dropping(scores, keys=keys)
+        domains, seen = domains_of(pooled), jax.lax.stop_gradient(evidence(pooled))
+        right = (seen.sum(axis=1) + bias[None]).argmax(axis=1) == domains
+        bound = jnp.expand_dims(right, range(1, pooled.ndim)) if self.stop_at_chance else 1
+        logits = evidence(reverse_gradient(pooled, self.reversal * bound)).sum(axis=1) + bias[None]
+        scores = jnp.where(domains[:, None], seen[..., 1], seen[..., 0])  # Eq. 3
+        return domain_output(logits), rank_for_dropping(scores, keys=keys)
 
     @nn.nowrap
     def count(self, features: int) -> int:
@@ -120,7 +120,14 @@ class ChannelDropUnit(DropUnit):
 
 
 class TokenDropUnit(DropUnit):
-    """The TD-Unit. It never drops a class token."""
+    """The TD-Unit. It never drops a class token.
+
+    The paper's discriminator reads each token's mean, which is the one thing that every LayerNorm
+    discards, so the network neither puts anything there nor minds erasing it. With `whole_tokens`
+    it reads what the next layer does: all of the normalised token.
+    """
+
+    whole_tokens: bool = False
 
     def __call__(
         self,
@@ -128,6 +135,12 @@ class TokenDropUnit(DropUnit):
         keys: PRNGKeyArray,
         drop: Callable[[Tokens, Ranking, int], Tokens] = zero_tokens,
     ) -> tuple[Tokens, DomainOutput]:
-        output, ranking = self.discriminate(tokens.cells.mean(axis=2), keys)
+        output, ranking = self.discriminate(self.pool(tokens.cells), keys)
         count = self.count(ranking.shape[1])
         return drop(tokens, ranking, count) if count else tokens, output
+
+    @nn.nowrap
+    def pool(self, cells: Float[Array, "batch tokens features"]) -> Array:
+        if self.whole_tokens:
+            return jax.nn.standardize(cells, algorithm="stable")
+        return cells.mean(axis=2)

@@ -24,6 +24,8 @@ ADDED: dict[str, Any] = {
     "loss.natural_rates": False,
     "model.span": 224,
     "vary_camera": False,
+    "audd.whole_tokens": False,
+    "audd.discriminator_rate": 1.0,
     "keep_aus": False,
     "preset": "",
     "definitions": "",

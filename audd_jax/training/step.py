@@ -1,6 +1,6 @@
 """One training step, pmapped over all devices, with its state donated."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -53,7 +53,8 @@ class Step:
                 unlabelled = augment(batch["unlabelled"], None, degrade, key=keys[1])
             # Padding adds nothing to a sum, and must not count in its mean.
             gain = len(labels) * jax.lax.axis_size(AXIS) / phase.sampler.size
-            apply = partial(_apply_gradients, optimiser, inputs.learning_rate, micro_batches, gain)
+            rates = {name: inputs.learning_rate * phase.rate_factor(name) for name in state.params}
+            apply = partial(_apply_gradients, optimiser, rates, micro_batches, gain)
             parent = state.kept.get("parent")
             taught: Any = parent and phase.detector.for_inference().apply(
                 {"params": parent}, labelled.images
@@ -108,7 +109,7 @@ def _augment(
 
 def _apply_gradients(
     optimiser: optax.GradientTransformation,
-    learning_rate: np.float32,
+    rates: Mapping[str, Any],
     micro_batches: int,
     gain: float,
     state: State,
@@ -130,7 +131,7 @@ def _apply_gradients(
     for name, trains in trained.items():
         before = params[name], moments[name]
         direction, moment = optimiser.update(grads[name], moments[name], params[name])
-        after = optax.tree.add_scale(params[name], -learning_rate, direction), moment
+        after = optax.tree.add_scale(params[name], -rates[name], direction), moment
         # A group that sits a step out keeps its momentum and is not decayed.
         params[name], moments[name] = (
             after if trains is True else optax.tree.where(trains, after, before)

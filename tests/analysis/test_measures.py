@@ -48,11 +48,9 @@ def test_the_token_that_tells_the_domain_is_dropped_most():
     kernel = np.zeros((9, 2), np.float32)
     kernel[4, 0], kernel[7, 1] = 1, 5  # token 7 speaks for the target, whose tokens all stay
     discriminator = {"kernel": kernel, "bias": np.zeros(2, np.float32)}
-    means = np.ones((30, 9), np.float32)
-    rates = np.array(
-        dropped_tokens.drop_rates(
-            TokenDropUnit(0, 0.25), discriminator, means, key=jax.random.key(0)
-        )
+    cells = np.ones((30, 9, 4), np.float32)
+    rates = np.array(dropped_tokens.drop_rates(TokenDropUnit(0, 0.25), discriminator, cells)).mean(
+        0
     )
     assert rates[4] == pytest.approx(100)
     assert rates.sum() == pytest.approx(200)

@@ -17,6 +17,7 @@ SHAPE = {
     "aus": "1,2,4",
     "batch_size": 2,
     "precision": "float32",
+    "audd.whole_tokens": False,
     "audd.channel_weight": 0.7,
     "audd.token_weight": 1.9,
 }
@@ -44,7 +45,7 @@ def reference_gradients(case, channel_site, token_site):
 
 @pytest.mark.parametrize(("size", "token_site"), [("base", 0), ("small", 1), ("base", 2)])
 def test_loss_and_every_gradient_equal_the_plain_algorithm(size, token_site):
-    case = make_case(size)
+    case = make_case(size, **{"audd.stop_at_chance": token_site > 0})
     ours = jax.jit(jax.value_and_grad(case.flax_loss(token_site)))
     for channel_site in range(3):
         loss, grads = ours(case.params, channel_site)

@@ -22,7 +22,6 @@ LEARNING = TINY | {"source": "drawn_studio", "target": "drawn_webcam", "model.im
 LEARNING |= {"steps": 200, "batch_size": 16, "checkpoint_every": 200, "log_every": 100}
 LEARNING |= {"optimiser.name": "muon", "optimiser.learning_rate": 0.01, "model.levelled": True}
 OWN = {
-    "dta": {"dta.weight": 0.1},
     "marl": {"model.network": "plain", "marl.outer_rate": 0.003, "marl.tasks": 2, "marl.query": 5},
 }
 

@@ -1,8 +1,11 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from audd_jax.models import drop_units
+from audd_jax.models.transformer import Tokens
 
 
 def rank(scores, seed=0):
@@ -55,3 +58,38 @@ def test_the_lowest_score_is_kept_when_scoring_and_ranking_are_compiled_together
     keys = jax.random.split(jax.random.key(0), 200)
     scores, ranking = scores_and_ranking(params, np.float32(rng.normal(size=(200, 9))), keys)
     assert (ranking[:, -1] == scores.argmin(axis=1)).all()
+
+
+def drop_rates_after_learning(unit, features, wrap, dropped):
+    """Trains a unit's discriminator on fixed features, the second half of them the target's."""
+    keys = jax.random.split(jax.random.key(0), len(features))
+    params, adam = unit.init(keys[0], wrap(features), keys), optax.adam(0.05)
+
+    def step(carry, _):
+        grads = jax.grad(lambda params: unit.apply(params, wrap(features), keys)[1].loss)(carry[0])
+        updates, moments = adam.update(grads, carry[1])
+        return (optax.apply_updates(carry[0], updates), moments), None
+
+    params, _ = jax.lax.scan(step, (params, adam.init(params)), length=60)[0]
+    after, domain = jax.jit(unit.apply)(params, wrap(features), keys)
+    return np.asarray(dropped(after))[len(features) // 2 :].mean(axis=0), domain.accuracy
+
+
+def test_a_channel_that_only_the_target_has_is_found_and_dropped():
+    maps = np.random.default_rng(0).random((400, 2, 2, 32), np.float32)
+    maps[200:, ..., 5] += 1
+    unit = drop_units.ChannelDropUnit(0.25, 0.33)
+    rates, accuracy = drop_rates_after_learning(unit, maps, jnp.asarray, lambda x: x[:, 0, 0] == 0)
+    assert accuracy > 0.95
+    assert rates[5] > 0.8 > 0.5 > np.delete(rates, 5).max()
+
+
+@pytest.mark.parametrize("whole_tokens", [True, False])
+def test_a_token_that_only_the_target_has_is_dropped_if_the_unit_reads_it_whole(whole_tokens):
+    """The pattern has no mean, like all that passes a LayerNorm."""
+    cells = np.random.default_rng(0).standard_normal((400, 16, 32), np.float32)
+    cells[200:, 5] += 2 * np.resize([1, -1], 32)
+    unit = drop_units.TokenDropUnit(0.25, 0.33, whole_tokens=whole_tokens)
+    rates, accuracy = drop_rates_after_learning(unit, cells, Tokens, lambda x: x.cells[..., 0] == 0)
+    assert (accuracy > 0.95, rates[5] > 0.8) == (whole_tokens, whole_tokens)
+    assert np.delete(rates, 5).max() < 0.5
