@@ -99,7 +99,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="importer", required=True, metavar="KIND")
     for name, (title, options) in DATASETS.items():
         _add_kind(kinds, name, title, options, metavar="RAW_DIR")
-    title = "your own labelled photos or video frames, listed in a CSV file"
+    title = "your own labelled photos or video frames, listed in a CSV file or a workbook"
     _add_kind(kinds, "manifest", title, ("min_intensity",), metavar="labels.csv")
     title = "a folder of unlabelled photos and videos, or one such file"
     _add_kind(kinds, "media", title, ("fps",), metavar="FOLDER")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from audd_jax.inference.table import BOX, decision_column
+from audd_jax.inference.columns import BOX, decision_column
 from data_pipelines.aus import described
 
 SMALLEST_SIDE, LARGEST_SIDE = 640, 1920  # of the picture's longer side, for legible text

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from audd_jax.inference.columns import BOX, decision_column
 from audd_jax.inference.detections import Observation
 from audd_jax.inference.visibility import HIDES, unseen_aus
 from data_pipelines.aus import au_name
 from data_pipelines.faces.pose import Pose
 
-BOX = ["face_x", "face_y", "face_width", "face_height"]
 ROWS_AT_ONCE = 2000  # of a long video, in memory
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
 _TYPES = {
@@ -31,10 +31,6 @@ _TYPES = {
 _FRAME, _FACE_ID, _SUCCESS = map(list(_TYPES).index, ["frame", "face_id", "success"])
 _DECIMALS = {"timestamp": 6, "confidence": 3, **dict.fromkeys([*BOX, *Pose._fields], 1)}
 _PROBABILITY_DECIMALS = 6
-
-
-def decision_column(au: str) -> str:
-    return f"{au}_c"
 
 
 def values_of(seen: Observation) -> list[list[float]]:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.evaluation.resampling import FEWEST_SUBJECTS
+from audd_jax.inference.columns import BOX
 from audd_jax.summaries.agreement import COUNTS, MEASURES, agreement_table, count, measures, runs
 from audd_jax.summaries.events import with_ends
 from audd_jax.summaries.finder import EventFinder
-from audd_jax.summaries.frame_tables import BOX
 from audd_jax.summaries.references import Reference
 from audd_jax.summaries.results import results_folder
 from data_pipelines.aus import UNKNOWN, described

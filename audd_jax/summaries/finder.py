@@ -77,7 +77,9 @@ def event_finder(
     whole = {video: [Trial(WHOLE_RECORDING, 0, length)] for video, length in lengths.items()}
     by_video, notes = read_trials(trials, lengths) if trials else (whole, [])
     if not predictions.made_by:
-        notes.append("The table has no .json beside it, so its thresholds were inferred from it.")
+        notes.append("The table has no note (.json), so its thresholds were inferred from it.")
+    if predictions.broken:
+        notes.append(f"`audd predict` did not code these in full: {some_of(predictions.broken)}.")
     if predictions.photos:
         notes.append(f"Photos have no events, so are left out: {some_of(predictions.photos)}.")
     return EventFinder(predictions, by_video, cleaning, baseline, notes)

@@ -1,7 +1,6 @@
 """Read a table of frames, `audd predict`'s or OpenFace's, one recording at a time."""
 
 import itertools
-import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from audd_jax.inference.columns import BOX, decision_column
+from audd_jax.inference.note import note_path, read_note
 from audd_jax.thresholds import THRESHOLD
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, first_line
@@ -20,7 +21,6 @@ from data_pipelines.media.kinds import as_on_disk, files_under
 from data_pipelines.progress import progress_bar
 from data_pipelines.spreadsheet import as_it_was
 
-BOX = ["face_x", "face_y", "face_width", "face_height"]
 NOSE = ["x_30", "y_30"]  # its tip, among OpenFace's landmarks
 _FLAGS = ["profile", "tiny"]
 _FIELDS = ["input", "frame", "timestamp", "face_id", "success", *_FLAGS, *BOX, *NOSE]
@@ -31,10 +31,6 @@ _RANGES = {"frame": (0, 1e9), "timestamp": (0, 1e8), "face_id": (0, 1e9)}
 _BLANKS = sorted(
     {spelt for word, label in WORDS.items() if label < 0 for spelt in (word, word.upper())}
 )
-
-
-def decision(au: str) -> str:
-    return f"{au}_c"
 
 
 @dataclass(frozen=True)
@@ -148,7 +144,7 @@ def frame_table(path: Path) -> FrameTable | None:
     plain, decided = (
         au_positions(dict(enumerate(map(read, cells))), place) for read in (au_number, decided_au)
     )
-    positions |= {decision(au_name(au)): at for au, at in decided.items()}
+    positions |= {decision_column(au_name(au)): at for au, at in decided.items()}
     positions |= {au_name(au): at for au, at in plain.items() if au in decided}
     return FrameTable(path, header.line, delimiter, positions, tuple(map(au_name, decided)))
 
@@ -161,6 +157,7 @@ class Predictions:
     thresholds: dict[str, float]
     lengths: dict[str, float]  # of each video, in seconds
     photos: list[str]
+    broken: list[str]  # the inputs that `audd predict` could not code to their end
     made_by: dict[str, Any]  # the model and version, if the tables have notes
 
     def recordings(self, wanted: Collection[str]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -187,7 +184,7 @@ def open_predictions(sources: Sequence[Path]) -> Predictions:
         thresholds[au] = stated.get(au, _threshold_between(low, high))
         if not low < thresholds[au] <= high:
             raise UserError(
-                f"{first.path}: {decision(au)} does not follow from {au} by "
+                f"{first.path}: {decision_column(au)} does not follow from {au} by "
                 f"{f'the threshold in {first.path.name}.json' if stated else 'one threshold'}; "
                 + _AS_WRITTEN
             )
@@ -200,7 +197,8 @@ def open_predictions(sources: Sequence[Path]) -> Predictions:
         )
     made_by = {key: value for key, value in notes[0].items() if key in _MADE_BY}
     photos = list(spans.index.difference(lengths.index))
-    return Predictions(tables, thresholds, lengths.to_dict(), photos, made_by)
+    broken = [name for note in notes for name in note.get("errors", ())]
+    return Predictions(tables, thresholds, lengths.to_dict(), photos, broken, made_by)
 
 
 def _threshold_between(low: float, high: float) -> float:
@@ -228,16 +226,14 @@ def _our_tables(source: Path) -> list[FrameTable]:
 
 
 def _note(table: FrameTable) -> dict[str, Any]:
-    path = table.path.with_name(f"{table.path.name}.json")
-    if not path.exists():
+    if not (note := read_note(table.path)):
         return {}
     try:
-        note = json.loads(path.read_bytes())
         return note | {"thresholds": {au: float(note["thresholds"][au]) for au in table.aus}}
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(
-            f"{path}: does not give the table's thresholds ({first_line(error)}); restore it, or "
-            "delete it to have them inferred"
+            f"{note_path(table.path)}: does not give the table's thresholds ({first_line(error)}); "
+            "restore it, or delete it to have them inferred"
         ) from None
 
 
@@ -246,7 +242,7 @@ def _survey(tables: list[FrameTable]) -> tuple[pd.DataFrame, pd.Series, pd.Serie
     aus = list(tables[0].aus)
     spans, owners = [], dict[str, Path]()
     low, high = pd.Series(-np.inf, aus), pd.Series(np.inf, aus)
-    columns = ["input", "frame", "timestamp", *aus, *map(decision, aus)]
+    columns = ["input", "frame", "timestamp", *aus, *map(decision_column, aus)]
     with progress_bar(None, "Reading", unit="row", unit_scale=True) as bar:
         for table in tables:
             for chunk in table.chunks(columns):
@@ -256,7 +252,7 @@ def _survey(tables: list[FrameTable]) -> tuple[pd.DataFrame, pd.Series, pd.Serie
                 for name in spans[-1].index:
                     if (owner := owners.setdefault(name, table.path)) != table.path:
                         raise UserError(f"{table.path}: {name} is in {owner} too; leave one out")
-                decided = chunk[list(map(decision, aus))].to_numpy()
+                decided = chunk[list(map(decision_column, aus))].to_numpy()
                 low = np.fmax(low, chunk[aus].where(decided == 0).max())
                 high = np.fmin(high, chunk[aus].where(decided == 1).min())
                 bar.update(len(chunk))

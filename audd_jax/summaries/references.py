@@ -8,15 +8,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from audd_jax.inference.columns import BOX, decision_column
 from audd_jax.summaries.events import Cleaning, find_events, signal_of, with_ends
-from audd_jax.summaries.frame_tables import (
-    BOX,
-    NOSE,
-    FrameTable,
-    Predictions,
-    decision,
-    frame_table,
-)
+from audd_jax.summaries.frame_tables import NOSE, FrameTable, Predictions, frame_table
 from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.errors import UserError
 from data_pipelines.importers.coders.codings import Coding, Rules, coders_files, read_codings
@@ -67,7 +61,7 @@ class _Program:
         rows = self._same_face(with_ends(rows), frames.set_index("frame"))
         labels = pd.DataFrame(UNKNOWN, frames["frame"], aus)
         for au in self.aus.intersection(aus):
-            signal = signal_of(rows, decision(au))
+            signal = signal_of(rows, decision_column(au))
             labels.loc[signal.frames, au] = find_events(
                 signal, 0, self.cleaning.of(au)
             ).present.astype(int)

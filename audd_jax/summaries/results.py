@@ -1,6 +1,5 @@
 """A folder of results, which appears whole and never replaces a file that a person has touched."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from audd_jax.inference.note import file_sha256
 from data_pipelines.atomic import atomic_path
 from data_pipelines.errors import UserError
 from data_pipelines.media.kinds import files_under
@@ -32,7 +32,7 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
         is_ours = name == NOTE_FILE or path.name == ".DS_Store" or path.is_dir()
-        if not is_ours and (name not in written or written[name] != _digest(path)):
+        if not is_ours and (name not in written or written[name] != file_sha256(path)):
             raise UserError(f"{path}: was added or changed since; move it, or write elsewhere")
 
 
@@ -43,15 +43,10 @@ def results_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool
         partial.mkdir()
         yield partial
         files = {
-            path.relative_to(partial).as_posix(): _digest(path) for path in files_under(partial)
+            path.relative_to(partial).as_posix(): file_sha256(path) for path in files_under(partial)
         }
         note = {"format_version": FORMAT_VERSION, **settings, "files": files}
         (partial / NOTE_FILE).write_text(json.dumps(note, indent=2) + "\n", encoding="utf-8")
         check_free(folder, overwrite=overwrite)
         if folder.exists():
             shutil.rmtree(folder.resolve())
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

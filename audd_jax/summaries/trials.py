@@ -8,7 +8,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.importers.labels import STRETCH_COLUMNS, VIDEO_COLUMN, number, stretch
 from data_pipelines.importers.listing import some_of
 from data_pipelines.importers.names import VideoNames
-from data_pipelines.importers.tables import find_columns, read_table
+from data_pipelines.importers.tables import fields_of, find_columns, read_table
 from data_pipelines.spreadsheet import as_it_was
 
 _COLUMNS = STRETCH_COLUMNS | {
@@ -42,10 +42,7 @@ def read_trials(
     trials: dict[str, list[Trial]] = {video: [] for video in lengths}
     for row in rows:
         place = f"{path}, line {row.line}"
-        cells = {field: row.cells[at] for field, at in columns.items()}
-        for field in cells.keys() & {"video", "trial"}:
-            if not cells[field]:
-                raise UserError(f"{place}: names no {field}; fill it in on every row")
+        cells = fields_of(row, columns, place, never_empty=("video", "trial"))
         videos = list(lengths)
         if "video" in cells:
             video = names.find(as_it_was(cells["video"]), place)

@@ -113,6 +113,17 @@ def find_columns(
     return positions
 
 
+def fields_of(
+    row: Row, columns: Mapping[str, int], place: str, *, never_empty: Iterable[str]
+) -> dict[str, str]:
+    """Returns a row's cells by the fields of `find_columns`."""
+    cells = {field: row.cells[position] for field, position in columns.items()}
+    for field in never_empty:
+        if cells.get(field) == "":
+            raise UserError(f"{place}: names no {field}; fill it in on every row")
+    return cells
+
+
 def _with_header(
     readings: Iterable[tuple[str, Iterator[Row]]], is_header: HeaderTest
 ) -> Iterator[tuple[str, Row, Iterator[Row]]]:

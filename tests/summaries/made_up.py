@@ -19,13 +19,16 @@ def frames(video, fps=10, face_id=0, **aus):
     return pd.DataFrame(keys | box).join(table).join(decisions)
 
 
-def write_table(path, *people, note=True):
+def write_table(path, *people, note=True, errors=None):
     table = pd.concat(people).sort_values(["input", "frame"], kind="stable")
     path.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(path, index=False)
     if note:
         thresholds = dict.fromkeys(table.filter(regex=r"^AU\d+$"), 0.5)
-        content = {"model": "made-up", "version": "1", "thresholds": thresholds}
+        unused = ["precision", "aligned", "face", "people", "counts", "overlay"]
+        content = dict.fromkeys([*unused, "model_sha256", "inputs_sha256", "table_sha256"])
+        content |= {"format_version": 1, "model": "made-up", "version": "1", "errors": errors or {}}
+        content |= {"thresholds": thresholds}
         path.with_name(f"{path.name}.json").write_text(json.dumps(content))
     return path
 

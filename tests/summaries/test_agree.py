@@ -85,7 +85,7 @@ def test_the_coded_face_is_named_and_never_guessed(audd, agree, dyad):
 def test_openface_is_compared_on_the_same_face(audd, agree, dyad):
     def openface(*noses, fps=10):
         rows = [
-            f"{n + 1}, {face_id}, {n / fps:.3f}, 0.98, {int(n < 10)}, {x}, 35.0, 1.2, {smile}.00, 0.00"
+            f"{n + 1}, {face_id}, {n / fps}, 0.98, {int(n < 10)}, {x}, 35.0, 1.2, {smile}.00, 0.00"
             for face_id, x in enumerate(noses)
             for n, smile in enumerate("001110000000" if x < 100 else "111111111111")
         ]

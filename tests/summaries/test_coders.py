@@ -171,7 +171,7 @@ def test_two_people_are_never_mixed(read):
     ("name", "text", "message"),
     [
         ("a.csv", "start,end,code\n100,400,12", "line 2: starts at 100 s, but a.mp4 ends at 1 s"),
-        ("a.csv", "start,end,code\n0,1,", "line 2: has no code"),
+        ("a.csv", "start,end,code\n0,1,", "line 2: names no code"),
         ("a.csv", "start,end,code\n0,1,smile", "no codes like AU12 .* passed over: 'smile'"),
         ("a.csv", "start,end,au,intensity\n0,1,12,F", "line 2: 'F.*' is no intensity"),
         ("a.csv", "Time,Behavior,Status\n0.1,AU12,START", "line 2: this START of 'AU12' has no"),

@@ -26,7 +26,7 @@ def table(tmp_path):
     bob.loc[15:, "profile"] = 1
     empty = frames("videos/b.mp4", AU12="?" * 20, AU43="?" * 20).assign(success=0, face_id=None)
     photo = frames("videos/c.jpg", AU12="#", AU43=".")
-    return write_table(tmp_path / "aus.csv", ann, bob, empty, photo)
+    return write_table(tmp_path / "aus.csv", ann, bob, empty, photo, errors={"d.mp4": "cut short"})
 
 
 @pytest.fixture
@@ -40,7 +40,8 @@ def summary(folder="out"):
 
 def test_a_row_for_each_person_trial_and_au(audd, table):
     said = audd("summarise", table, "--trials", write(Path("t.csv"), TRIALS), "--out=out")
-    assert "videos/c.jpg" in said and len(summary()) == (2 * 2 + 1) * 2
+    assert "left out: videos/c.jpg" in said and "in full: d.mp4" in said
+    assert len(summary()) == (2 * 2 + 1) * 2
     rows = summary().query("au == 'AU12'")
     expected = {
         "face_id": [0, 0, 1, 1, None],

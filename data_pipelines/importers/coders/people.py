@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from data_pipelines.errors import UserError
 from data_pipelines.faces.choice import face_choice
 from data_pipelines.importers.labels import VIDEO_COLUMN
 from data_pipelines.importers.manifest import split_named
 from data_pipelines.importers.names import VideoNames
-from data_pipelines.importers.tables import find_columns, read_table
+from data_pipelines.importers.tables import fields_of, find_columns, read_table
 
 _COLUMNS = {
     "video": VIDEO_COLUMN,
@@ -40,10 +39,7 @@ def read_people(path: Path, videos: Iterable[str]) -> dict[str, list[Who]]:
     people: dict[str, list[Who]] = {}
     for row in rows:
         place = f"{path}, line {row.line}"
-        cells = {field: row.cells[position] for field, position in columns.items()}
-        for required in cells.keys() & {"video", "subject"}:
-            if not cells[required]:
-                raise UserError(f"{place}: no {required}; fill it in or remove the row")
+        cells = fields_of(row, columns, place, never_empty=("video", "subject"))
         split = split_named(cells["split"], place) if "split" in cells else ""
         face = face_choice(cells.get("face", ""), f"{place}: face")
         who = Who(cells.get("subject", ""), split, face, cells.get("coded_as", ""), place)

@@ -12,7 +12,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.importers.coders.facs import Code, Mark, is_modifier, modified, parse_codes
 from data_pipelines.importers.coders.reading import Reading
 from data_pipelines.importers.labels import STRETCH_COLUMNS, VIDEO_COLUMN, number, seconds, stretch
-from data_pipelines.importers.tables import Row, find_columns, heading, read_table
+from data_pipelines.importers.tables import Row, fields_of, find_columns, heading, read_table
 from data_pipelines.spreadsheet import as_it_was
 
 _COLUMNS = STRETCH_COLUMNS | {
@@ -67,16 +67,15 @@ def read_sheet(path: Path, reading: Reading) -> None:
     defaults = {"shift": above.get("time offset s", "")} if is_boris else {}
 
     def described(row: Row) -> _Event:
-        cells = defaults | {field: row.cells[position] for field, position in columns.items()}
+        place = f"{path}, line {row.line}"
+        cells = defaults | fields_of(row, columns, place, never_empty=("video", "code"))
         words = [word for position in modifiers for word in row.cells[position].split("|")]
-        return _Event(0, 0, cells, words, f"{path}, line {row.line}")
+        return _Event(0, 0, cells, words, place)
 
     timed = _from_starts_and_ends if "start" in columns else _from_changes
     observations: dict[tuple[str, str], list[_Event]] = defaultdict(list)
     for event in timed(map(described, rows)):
         video = "" if is_boris else event.cells.get("video", "")
-        if "video" in columns and not event.cells["video"]:
-            raise UserError(f"{event.place}: names no video; fill it in on every row")
         observations[event.cells.get("coder", ""), video].append(event)
     for events in observations.values():
         _add(events, _playlist(events, path, reading), path, reading)
@@ -167,8 +166,6 @@ def _add(
 
 def _codes(event: _Event, reading: Reading) -> list[Code]:
     cells, place = event.cells, event.place
-    if not cells["code"]:
-        raise UserError(f"{place}: has no code; write one, such as AU12 or neutral")
     codes = parse_codes(cells["code"], place)
     grades = [cells.get("intensity", ""), cells.get("side", "")]
     if codes:
