@@ -61,8 +61,11 @@ def plain_loop(model: TrainedModel) -> Callable[[Path], pd.DataFrame]:
 
 
 def streamed(predictor: Predictor, video: Path) -> pd.DataFrame:
+    """Returns only the last frame's rows: a live caller uses each and lets it go."""
     stream = predictor.stream()
-    return pd.concat([stream(frame.rgb(), frame.seconds) for frame in read_video(video)])
+    for frame in read_video(video):
+        rows = stream(frame.rgb(), frame.seconds)
+    return rows
 
 
 def differences(ours: pd.DataFrame, plain: pd.DataFrame, aus: list[str]) -> np.ndarray:

@@ -35,6 +35,7 @@ from data_pipelines.progress import is_watched, progress_bar
 
 _MOST_PHOTOS = 128  # that wait for one batch; each may hold a lock, and so an open file
 _MOST_SCORES = 512  # that wait in memory
+_MOST_CONSTANT_BYTES = 50_000_000
 
 
 class Outcome(NamedTuple):
@@ -178,19 +179,13 @@ class Predictor:
         if not faces:
             return np.empty(0)
         score, check = self._live_programs
-        scores = [score(self.params, face.crop[None], face.landmarks[None]) for face in faces]
+        scores = [score(face.crop[None], face.landmarks[None]) for face in faces]
         checks = [check(face.thumbnail[None]) for face in faces if checked]
         return _with_hidden_parts(np.vstack(scores), np.vstack(checks) if checked else None)
 
     @cached_property
     def _live_programs(self) -> tuple[Callable[..., jax.Array], Callable[..., jax.Array]]:
-        # On one face, XLA's own convolutions are faster than those that suit a batch.
-        check = visibility_check()
-        score, look = (
-            jax.jit(partial(probabilities, model.detector.clone(numerics=Numerics())))
-            for model in (self.model, check)
-        )
-        return score, partial(look, jax.device_put(check.params, jax.local_devices()[0]))
+        return _for_one_face(self.model), _for_one_face(visibility_check())
 
     def _check_alignment(self, who: Who, aligned: bool) -> None:
         if aligned and who != ANYONE:
@@ -260,6 +255,16 @@ class CropQueue:
         self._scorer.submit((crops, landmarks), count)
         if self._check:
             self._check.submit((np.stack([face.thumbnail for face in faces]), None), count)
+
+
+def _for_one_face(model: TrainedModel) -> Callable[..., jax.Array]:
+    # On one face, XLA's own convolutions are faster than those that suit a batch.
+    apply = partial(probabilities, model.detector.clone(numerics=Numerics()))
+    params = jax.device_put(model.params, jax.local_devices()[0])
+    # As constants, weights are prepared once and not for each face, but they swell the program.
+    if sum(tensor.nbytes for tensor in jax.tree.leaves(params)) < _MOST_CONSTANT_BYTES:
+        return jax.jit(partial(apply, params))
+    return partial(jax.jit(apply), params)
 
 
 def _with_hidden_parts(scores: np.ndarray, checks: np.ndarray | None) -> np.ndarray:

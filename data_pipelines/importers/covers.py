@@ -129,7 +129,7 @@ def _fill(
     if kind > 2:
         colour = np.clip(rng.uniform(0, 255) + rng.normal(0, rng.uniform(0, 70), 3), 5, 250)
     cells = rng.integers(2, 60 if kind == 4 else 12, 2)
-    shading = rng.normal(1, rng.uniform(0, 0.5 if kind == 4 else 0.15), cells)
+    shading = rng.normal(1, rng.uniform(0, 0.5 if kind == 4 else 0.15), tuple(cells))
     return colour * cv2.resize(shading, whole, interpolation=cv2.INTER_CUBIC)[..., None]
 
 

@@ -26,7 +26,7 @@ def write_contact_sheet(dataset: PreparedDataset, path: Path) -> None:
     sheet = Image.new("RGB", size, "white")
     for position, row in enumerate(rows):
         down, across = divmod(position, COLUMNS)
-        sheet.paste(_tile(dataset, row), (GAP + across * width, GAP + down * height))
+        sheet.paste(_tile(dataset, int(row)), (GAP + across * width, GAP + down * height))
     with atomic_path(path) as partial:
         sheet.save(partial, quality=90)
 
