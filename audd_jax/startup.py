@@ -7,27 +7,30 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
-import jax
 import platformdirs
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 CACHE_BYTES = 2 * 10**9
 
 
-def tune_process() -> None:
-    gc.set_threshold(100_000)  # tracing makes millions of objects, and few cycles
-    _keep_freed_memory()
-    _use_compilation_cache()
+def tune_process(*, with_jax: bool = True) -> None:
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and few cycles
+    if with_jax:
+        import jax
+
+        # glibc keeps large blocks for the main thread only, so CPU programs must run on that.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        _use_compilation_cache()
+    if not with_jax or jax.default_backend() == "cpu":
+        _keep_freed_memory()
 
 
 def _keep_freed_memory() -> None:
     """XLA:CPU frees a step's workspace after each step, and glibc would unmap it.
 
-    Faulting those pages in again costs a third of the step.
+    Faulting those pages in again costs a third of the step. So it is with a video's frames.
     """
-    # glibc keeps large blocks for the main thread only, so CPU programs must run on that.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if platform.libc_ver()[0] == "glibc" and jax.default_backend() == "cpu":
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
 
@@ -38,6 +41,8 @@ def _use_compilation_cache() -> None:
     Several hosts get none unasked. Only the first would write it, and on resuming it would skip
     the autotuning in which hosts with disks of their own wait for it.
     """
+    import jax
+
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if jax.config.values["jax_compilation_cache_dir"] or jax.process_count() > 1:
         return

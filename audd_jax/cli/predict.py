@@ -46,8 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--precision",
-        default="float32",
-        help="float32 (the default), or auto for bfloat16 where it is faster",
+        help="int8 or float32; the default is int8 if the model has it, as builtin does. auto is "
+        "the fastest, which may also be bfloat16",
     )
 
 
@@ -98,15 +98,18 @@ def _predict(args: argparse.Namespace) -> int:
         if ignored:
             print(f"Not photos or videos, so ignored: {some_of(ignored)}.", file=sys.stderr)
 
+        from audd_jax.startup import tune_process
+        from audd_jax.workdir.folders import find_model, runs_in_8_bits, warn_of
+
+        model = find_model(args.model)
+        tune_process(with_jax=not runs_in_8_bits(model, args.precision))
+
         from audd_jax.inference.coding import Coding
         from audd_jax.inference.predictor import load
-        from audd_jax.startup import tune_process
-        from audd_jax.workdir.trained_model import warn_of
 
-        tune_process()
-        predictor = load(args.model, args.precision)
-        warn_of(args.model, predictor.model)
-        options = {key: getattr(args, key) for key in ("precision", "aligned", "face", "people")}
+        predictor = load(model, args.precision)
+        warn_of(args.model, predictor.network.warning)
+        options = {key: getattr(args, key) for key in ("aligned", "face", "people")}
         settings = {"model": args.model} | predictor.describe() | options
         coding = Coding(predictor, tasks, args.out, args.out_dir, settings, args.overwrite)
         failed = coding.run()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.evaluation.metrics import f1_scores
-from audd_jax.evaluation.scoring import score_frames
+from audd_jax.evaluation.scoring import score_model
 from audd_jax.protocol import Frames, among, default_test, scored_frames, select
 from audd_jax.thresholds import (
     CALIBRATION,
@@ -105,7 +105,7 @@ def _choose(model: TrainedModel, frames: Frames) -> tuple[Calibration, pd.DataFr
             f"No AU is present in {FEWEST_EXAMPLES} of these {len(frames):,} frames and absent in "
             f"{FEWEST_EXAMPLES}. Label more, or name more with --split."
         )
-    probabilities = score_frames(model.detector, model.params, frames)
+    probabilities = score_model(model, frames)
     thresholds = np.array(model.thresholds.values)
     for au in np.flatnonzero(enough):
         thresholds[au] = best_threshold(labels[:, au], probabilities[:, au])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.evaluation.metrics import Counts, count_by_subject
-from audd_jax.evaluation.scoring import score_frames
+from audd_jax.evaluation.scoring import score_model
 from audd_jax.protocol import Frames
 from audd_jax.thresholds import Thresholds
 from audd_jax.workdir.trained_model import TrainedModel
@@ -64,7 +64,7 @@ def predict(
         fingerprint, probabilities = stored
         if (reused := predictions(probabilities)).fingerprint == fingerprint:
             return reused
-    return predictions(score_frames(model.detector, model.params, frames))
+    return predictions(score_model(model, frames))
 
 
 def result_files(workdir: Path, frames: Frames, split: str) -> tuple[Path, Path]:

@@ -13,6 +13,8 @@ from audd_jax.devices import AXIS, divide, own_share
 from audd_jax.models.detector import Detector
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.protocol import Frames
+from audd_jax.workdir.int8 import Int8Scorer
+from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.batches import prefetch, read_landmarks, read_pixels
 from data_pipelines.progress import progress_bar
 
@@ -66,14 +68,28 @@ def program(detector: Detector, measure: Measure = probabilities) -> Any:
     return jax.pmap(run, AXIS, in_axes=(None, 0), out_axes=None)
 
 
+def score_model(model: TrainedModel, frames: Frames) -> np.ndarray:
+    """Returns the probabilities that `audd predict` gives: in 8 bits, if the model has them."""
+    if model.int8 is None:
+        return score_frames(model.detector, model.params, frames)
+    return _score(Int8Scorer(model.int8), model.detector, frames, lambda batch: batch)
+
+
 def score_frames(
     detector: Detector, params: Any, frames: Frames, measure: Measure = probabilities
 ) -> Any:
     """Returns each frame's probabilities, or another measure of it, in order."""
-    scorer = Scorer(detector, params, measure)
+    return _score(Scorer(detector, params, measure), detector, frames, own_share)
 
+
+def _score(
+    scorer: Scorer | Int8Scorer,
+    detector: Detector,
+    frames: Frames,
+    share: Callable[[np.ndarray], np.ndarray],
+) -> Any:
     def load(first: int) -> tuple[Faces, int]:
-        indices = own_share(np.arange(first, first + scorer.batch_size)) % len(frames)
+        indices = share(np.arange(first, first + scorer.batch_size)) % len(frames)
         count = min(scorer.batch_size, len(frames) - first)
         return read_faces(detector, frames.where(indices)), count
 

@@ -8,6 +8,7 @@ from audd_jax.inference.onnx_model import write_onnx
 from audd_jax.tables import NETWORKS
 from audd_jax.thresholds import FIXED
 from audd_jax.workdir.exported import summary, write_exported
+from audd_jax.workdir.folders import INT8_FILE
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.atomic import atomic_path
 from data_pipelines.aus import described
@@ -27,12 +28,14 @@ def check_new_folder(folder: Path) -> None:
         raise UserError(f"{folder} exists already; choose another --out.")
 
 
-def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False) -> float | None:
+def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False, int8: bytes | None = None) -> float | None:
     """With `onnx`, returns how far onnxruntime's probabilities were from ours."""
     check_new_folder(folder)
     with atomic_path(folder.resolve()) as partial:
         partial.mkdir()
         write_exported(model, partial, half=half)
+        if int8:
+            (partial / INT8_FILE).write_bytes(int8)
         card = model_card(summary(model), onnx=onnx)
         (partial / CARD_FILE).write_text(card, encoding="utf-8")
         return write_onnx(model, partial / ONNX_FILE) if onnx else None

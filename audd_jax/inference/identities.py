@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from audd_jax.inference.detections import Detection
 
@@ -125,8 +124,19 @@ class Identities:
         ).reshape(len(faces), len(people))
         # Capped, or two poor matches would be preferred to a good one and a newcomer.
         capped = np.minimum(costs, 2 * ALIKE + costs / 1000)
-        pairs = zip(*linear_sum_assignment(capped), strict=True)
+        pairs = _cheapest_pairs(capped)
         return {int(face): people[who] for face, who in pairs if costs[face, who] < _REFUSED}
+
+
+def _cheapest_pairs(costs: np.ndarray) -> list[tuple[int, int]]:
+    """Returns the rows and columns, each used at most once, whose costs have the least sum."""
+    favourites = costs.argmin(axis=1).tolist() if costs.size else []
+    if len(set(favourites)) == len(favourites):
+        return list(enumerate(favourites))
+    # Imported only now, since that takes as long as coding a hundred frames.
+    from scipy.optimize import linear_sum_assignment
+
+    return list(zip(*linear_sum_assignment(costs), strict=True))
 
 
 def look_of(face: Detection) -> np.ndarray:

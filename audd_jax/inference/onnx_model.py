@@ -13,12 +13,13 @@ from jax.extend.core import jaxpr_as_fun
 from audd_jax.models.parameters import Params
 from audd_jax.models.preprocessing import probabilities
 from audd_jax.ops import Numerics
+from audd_jax.workdir.int8 import OUTPUT
 from audd_jax.workdir.trained_model import TrainedModel
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import CROP_SIZE, MESH_POINTS
+from data_pipelines.onnx_sessions import open_session
 
-OUTPUT = "probabilities"
 OPSET = 21
 TOLERANCE = 1e-4
 
@@ -30,7 +31,6 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
         import jax2onnx
-        import onnxruntime
     except ModuleNotFoundError as error:
         raise UserError('--onnx needs an extra: in the checkout, pip install ".[onnx]"') from error
 
@@ -56,7 +56,7 @@ def write_onnx(model: TrainedModel, path: Path) -> float:
         batched.metadata_props.add(key=key, value=json.dumps(values))
     path.write_bytes(batched.SerializeToString())
 
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    session = open_session(path.read_bytes())
     difference = float(np.abs(session.run([OUTPUT], trials)[0] - expected).max())
     if not difference <= TOLERANCE:
         raise UserError(

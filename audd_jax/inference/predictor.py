@@ -1,22 +1,18 @@
 """`audd_jax.load`: a trained model that codes photos, videos and arrays."""
 
-import hashlib
 import itertools
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
 import audd_jax
 from audd_jax import builtin
-from audd_jax.evaluation.scoring import Scorer
 from audd_jax.inference.cast import ANYONE, Cast, Who
 from audd_jax.inference.detections import Detection, Observation
 from audd_jax.inference.inputs import Input, Source, inputs_of
@@ -24,18 +20,21 @@ from audd_jax.inference.observing import Observer, observe_given_crops, until_fa
 from audd_jax.inference.stream import Stream
 from audd_jax.inference.table import Layout, Rows
 from audd_jax.inference.visibility import HIDES, hidden_parts, visibility_check
-from audd_jax.models.preprocessing import probabilities
-from audd_jax.ops.numerics import PRECISIONS, Numerics, choose_numerics
-from audd_jax.workdir.exported import open_model
-from audd_jax.workdir.trained_model import TrainedModel
+from audd_jax.workdir.folders import find_model, runs_in_8_bits
+from audd_jax.workdir.int8 import Int8Model, Int8Scorer, read_int8
 from data_pipelines.aus import au_name
 from data_pipelines.errors import UserError, escaped
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 from data_pipelines.progress import is_watched, progress_bar
 
+if TYPE_CHECKING:  # JAX takes longer to import than a photo takes to code in 8 bits
+    from audd_jax.inference.jax_model import JaxModel
+
+    type Network = Int8Model | JaxModel
+
+PRECISIONS = ("auto", "bfloat16", "float32", "int8")
 _MOST_PHOTOS = 128  # that wait for one batch; each may hold a lock, and so an open file
 _MOST_SCORES = 512  # that wait in memory
-_MOST_CONSTANT_BYTES = 50_000_000
 
 
 class Outcome(NamedTuple):
@@ -46,35 +45,56 @@ class Outcome(NamedTuple):
 
 
 def load(
-    model: str | os.PathLike[str] = builtin.DETECTOR, precision: str = "float32"
+    model: str | os.PathLike[str] = builtin.DETECTOR, precision: str | None = None
 ) -> "Predictor":
     """Opens the shipped model, a workdir, an export, or a Hugging Face name (`owner/name`).
 
-    float32 gives the same results on every machine; "auto" takes bfloat16 where that is faster.
+    `precision` is by default int8 if the model has 8-bit weights, as the shipped one does, and
+    otherwise float32. "auto" is the fastest, which may also be bfloat16.
     """
-    if precision not in PRECISIONS:
+    if precision not in (None, *PRECISIONS):
         raise UserError(f"precision is {precision!r}; it must be one of {', '.join(PRECISIONS)}.")
-    trained = open_model(model)
-    detector = trained.detector.clone(numerics=choose_numerics(precision))
-    return Predictor(replace(trained, detector=detector))
+    folder = find_model(model)
+    if runs_in_8_bits(folder, precision):
+        return Predictor(read_int8(folder, str(model)))
+    if precision == "int8":
+        raise UserError(f"{model} has no 8-bit weights. `audd export --int8 DATASET` makes them.")
+    return Predictor(_in_jax(folder, precision or "float32"))
+
+
+def _in_jax(folder: Path, precision: str) -> "JaxModel":
+    from audd_jax.inference.jax_model import JaxModel
+
+    return JaxModel.open(folder, precision)
 
 
 class Predictor:
-    """`apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus].
+    """Made by `load`.
 
-    A network that reads landmarks takes them, [batch, 468, 2], as a third argument.
+    `apply(params, crops)` is pure: aligned RGB crops [batch, 256, 256, 3] to [batch, aus]. A
+    network that reads landmarks takes them, [batch, 468, 2], as a third argument.
     """
 
-    def __init__(self, model: TrainedModel) -> None:
-        self.aus = tuple(map(au_name, model.record.config.aus))
-        self.thresholds = model.thresholds.values
-        self.alignment = model.record.alignment
-        # On one device: left on all of them, each would compute the same batch.
-        self.params = jax.device_put(model.params, jax.local_devices()[0])
-        self.apply = partial(probabilities, model.detector)
-        self.model = model
-        self.crop_side = model.detector.architecture.framed_size
-        self._layout = Layout(model.detector.aus, self.thresholds)
+    def __init__(self, network: "Network") -> None:
+        self.network = network
+        self.aus = tuple(map(au_name, network.aus))
+        self.thresholds, self.alignment = network.thresholds, network.alignment
+        self.crop_side = network.crop_side
+        self._layout = Layout(network.aus, self.thresholds)
+
+    @property
+    def apply(self) -> Any:
+        return self._differentiable.apply
+
+    @property
+    def params(self) -> Any:
+        return self._differentiable.params
+
+    @cached_property
+    def _differentiable(self) -> "JaxModel":
+        if isinstance(self.network, Int8Model):
+            return _in_jax(self.network.folder, "float32")
+        return self.network
 
     def predict(
         self,
@@ -123,13 +143,11 @@ class Predictor:
 
     def describe(self) -> dict[str, Any]:
         """Returns what the note beside a table says of the model."""
-        digest = hashlib.sha256(repr(self.model.detector.architecture).encode())
-        for tensor in jax.tree.leaves(self.params):
-            digest.update(np.ascontiguousarray(tensor).data)
         return {
             "version": audd_jax.__version__,
             "thresholds": dict(zip(self.aus, map(float, self.thresholds), strict=True)),
-            "model_sha256": digest.hexdigest(),
+            "model_sha256": self.network.sha256(),
+            "precision": self.network.precision,
         }
 
     def outcomes(
@@ -141,7 +159,7 @@ class Predictor:
     ) -> Generator[Outcome, None, None]:
         """Yields each input's result in turn. A long one waits in a nameless file in `folder`."""
         self._check_alignment(who, aligned)
-        crops = CropQueue(self.model, checked=not aligned)
+        crops = CropQueue(self.network, checked=not aligned)
         waiting: list[tuple[Input, Rows, Cast, Exception | None]] = []
         # Inputs are read ahead, so a failure of the list itself would be blamed on one of them.
         failures: list[Exception] = []
@@ -178,14 +196,10 @@ class Predictor:
         """Scores faces one by one, so that none waits for a batch to fill."""
         if not faces:
             return np.empty(0)
-        score, check = self._live_programs
-        scores = [score(face.crop[None], face.landmarks[None]) for face in faces]
-        checks = [check(face.thumbnail[None]) for face in faces if checked]
-        return _with_hidden_parts(np.vstack(scores), np.vstack(checks) if checked else None)
-
-    @cached_property
-    def _live_programs(self) -> tuple[Callable[..., jax.Array], Callable[..., jax.Array]]:
-        return _for_one_face(self.model), _for_one_face(visibility_check())
+        scores = [self.network.score(face.crop[None], face.landmarks[None]) for face in faces]
+        thumbnails = np.stack([face.thumbnail for face in faces])
+        checks = visibility_check().score(thumbnails) if checked else None
+        return _with_hidden_parts(np.vstack(scores), checks)
 
     def _check_alignment(self, who: Who, aligned: bool) -> None:
         if aligned and who != ANYONE:
@@ -217,12 +231,10 @@ class CropQueue:
     Crops that another tool aligned are not `checked`: their parts may lie anywhere.
     """
 
-    def __init__(self, model: TrainedModel, *, checked: bool) -> None:
-        self._scorer = Scorer(model.detector, model.params)
-        self.batch_size, self._check = self._scorer.batch_size, None
-        if checked:
-            check = visibility_check()
-            self._check = Scorer(check.detector, check.params, batch_size=self.batch_size)
+    def __init__(self, network: "Network", *, checked: bool) -> None:
+        self._scorer = network.scorer()
+        self._check = Int8Scorer(visibility_check()) if checked else None
+        self.batch_size = self._scorer.batch_size
         self._waiting: list[Detection] = []
         self._owners: list[Rows] = []
 
@@ -255,16 +267,6 @@ class CropQueue:
         self._scorer.submit((crops, landmarks), count)
         if self._check:
             self._check.submit((np.stack([face.thumbnail for face in faces]), None), count)
-
-
-def _for_one_face(model: TrainedModel) -> Callable[..., jax.Array]:
-    # On one face, XLA's own convolutions are faster than those that suit a batch.
-    apply = partial(probabilities, model.detector.clone(numerics=Numerics()))
-    params = jax.device_put(model.params, jax.local_devices()[0])
-    # As constants, weights are prepared once and not for each face, but they swell the program.
-    if sum(tensor.nbytes for tensor in jax.tree.leaves(params)) < _MOST_CONSTANT_BYTES:
-        return jax.jit(partial(apply, params))
-    return partial(jax.jit(apply), params)
 
 
 def _with_hidden_parts(scores: np.ndarray, checks: np.ndarray | None) -> np.ndarray:

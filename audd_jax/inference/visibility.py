@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from audd_jax import builtin
-from audd_jax.workdir.exported import read_exported
-from audd_jax.workdir.trained_model import TrainedModel
+from audd_jax.workdir.int8 import Int8Model, read_int8
 from data_pipelines.aus import BROWS_HIDDEN, EYES_HIDDEN, FACE_HIDDEN, HIDDEN_BY, MOUTH_HIDDEN
 
 # The table's columns, in the order of the check's outputs, and the AUs that each one empties.
@@ -22,8 +21,8 @@ _SURE = np.array([[0.4, 0.85, 0.4, 0.5]])
 
 
 @cache
-def visibility_check() -> TrainedModel:
-    return read_exported(builtin.VISIBILITY, "the visibility check")
+def visibility_check() -> Int8Model:
+    return read_int8(builtin.VISIBILITY, "the visibility check")
 
 
 def hidden_parts(probabilities: np.ndarray) -> np.ndarray:

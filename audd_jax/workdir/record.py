@@ -12,12 +12,13 @@ from ml_collections import ConfigDict
 
 from audd_jax.settings.loading import flatten
 from audd_jax.settings.stored import chosen_in_format_1, stored_config
+from audd_jax.workdir.folders import RUN_FILE
 from data_pipelines.atomic import atomic_path, write_text
 from data_pipelines.errors import UserError, first_line
 from data_pipelines.locks import exclusive
 
 FORMAT_VERSION = 2
-CONFIG_FILE, RUN_FILE, SEEN_FILE, LOCK_FILE = "config.json", "run.json", "seen.npy", ".lock"
+CONFIG_FILE, SEEN_FILE, LOCK_FILE = "config.json", "seen.npy", ".lock"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A model restored from a workdir alone."""
 
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +9,9 @@ from audd_jax.settings.loading import build_detector
 from audd_jax.thresholds import CALIBRATION, Thresholds, read_calibration
 from audd_jax.workdir import checkpoints
 from audd_jax.workdir.collapse import known_against
+from audd_jax.workdir.int8 import Int8Model
 from audd_jax.workdir.logs import read_metrics
 from audd_jax.workdir.record import Record, read_record
-from data_pipelines.errors import escaped
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class TrainedModel:
     thresholds: Thresholds
     step: int
     warning: str | None = None  # what is known against it
+    int8: Int8Model | None = None  # the same weights in 8 bits, if an export has them
 
 
 def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
@@ -41,9 +41,3 @@ def restore_model(workdir: Path, *, calibrated: bool = True) -> TrainedModel:
         record = replace(record, data=record.data | {CALIBRATION: calibration.data})
     warning = known_against(read_metrics(workdir), step, record.config.steps)
     return TrainedModel(record, detector, items["params"], thresholds, step, warning)
-
-
-def warn_of(name: str, model: TrainedModel) -> None:
-    """A collapsed model fills a table with results that mean nothing."""
-    if model.warning:
-        print(f"audd: warning: {name}: {escaped(model.warning)}", file=sys.stderr)

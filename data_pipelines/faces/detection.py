@@ -1,16 +1,21 @@
 """Face boxes from YuNet, which finds faces of about 10 to 300 px in what it is given."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from data_pipelines.faces.model_files import YUNET, model_bytes
 from data_pipelines.faces.warp import halve
+from data_pipelines.onnx_sessions import open_session
 
 # Longer sides to shrink a frame to. At the last, a 100 px face in a 4K frame is 33 px.
 SEARCH_SIDES = (256, 640, 1280)
 MIN_CONFIDENCE = 0.6
+_OVERLAP = 0.3  # of two boxes, as a share of their union, above which the weaker goes
+_STRIDES = (8, 16, 32)  # of YuNet's three maps
+_BORDER = 16  # YuNet misses faces that touch the frame's edge, as in other tools' tight crops
 
 
 class Detection(NamedTuple):
@@ -24,40 +29,54 @@ def search_sides(image: np.ndarray) -> list[int]:
     return sorted({min(side, max(image.shape[:2])) for side in SEARCH_SIDES})
 
 
-class FaceDetector:
-    """Not thread-safe: make one for each thread."""
+def detect_faces(image: np.ndarray, side: int) -> list[Detection]:
+    """Returns the faces in the RGB `image` when shrunk to a longer side of `side`, largest first."""
+    small, scale = _shrink(image, side)
+    height, width = small.shape[:2]
+    shape = [-(-(length + 2 * _BORDER) // _STRIDES[-1]) * _STRIDES[-1] for length in (height, width)]
+    planes = np.zeros((1, 3, *shape), np.float32)
+    for plane, colour in zip(planes[0], cv2.split(small)[::-1], strict=True):
+        plane[_BORDER : _BORDER + height, _BORDER : _BORDER + width] = colour
+    outputs = yunet().run(None, {"input": planes})
+    rows = np.vstack([_candidates(outputs[n::3], stride, shape[1]) for n, stride in enumerate(_STRIDES)])
+    kept = cv2.dnn.NMSBoxes(rows[:, :4].astype(int).tolist(), rows[:, 8], MIN_CONFIDENCE, _OVERLAP)
+    detections = [
+        Detection(
+            box=(row[:4] - [_BORDER, _BORDER, 0, 0]) / scale,
+            eyes=(row[4:8].reshape(2, 2) - _BORDER) / scale,
+            confidence=float(row[8]),
+        )
+        for row in rows[list(kept)]
+    ]
+    return sorted(detections, key=lambda found: -found.box[2] * found.box[3])
 
-    def __init__(self) -> None:
-        self._weights = model_bytes(YUNET)
-        # A change of input size doubles a call's time, so each search size has its own network.
-        self._networks: dict[int, cv2.FaceDetectorYN] = {}
 
-    def detect(self, image: np.ndarray, side: int) -> list[Detection]:
-        """Faces in the RGB `image` when shrunk to a longer side of `side`, the largest first."""
-        small, scale = _shrink(image, side)
-        # YuNet misses faces that touch the frame's edge, as in other tools' tight crops.
-        border = 16
-        small = cv2.copyMakeBorder(small, border, border, border, border, cv2.BORDER_CONSTANT)
-        network = self._network(side)
-        network.setInputSize((small.shape[1], small.shape[0]))
-        _, rows = network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))
-        detections = [
-            Detection(
-                box=(row[:4] - [border, border, 0, 0]) / scale,
-                eyes=(row[4:8].reshape(2, 2) - border) / scale,
-                confidence=float(row[14]),
-            )
-            for row in (() if rows is None else rows)
-        ]
-        return sorted(detections, key=lambda found: -found.box[2] * found.box[3])
+def yunet() -> Any:
+    return _for_any_size(model_bytes(YUNET))
 
-    def _network(self, side: int) -> cv2.FaceDetectorYN:
-        level = int(np.searchsorted(SEARCH_SIDES, side))
-        if level not in self._networks:
-            self._networks[level] = cv2.FaceDetectorYN.create(
-                "onnx", self._weights, np.empty(0, np.uint8), (side, side), MIN_CONFIDENCE
-            )
-        return self._networks[level]
+
+@functools.cache
+def _for_any_size(content: bytes) -> Any:
+    """The file states 640 x 640 for every map, though its layers take any size."""
+    import onnx
+
+    model = onnx.load_from_string(content)
+    del model.graph.value_info[:]
+    for end in [*model.graph.input, *model.graph.output]:
+        end.type.tensor_type.ClearField("shape")
+    return open_session(model.SerializeToString())
+
+
+def _candidates(outputs: list[np.ndarray], stride: int, width: int) -> np.ndarray:
+    """Returns a row for each confident cell of one map: its box, its eyes and its confidence."""
+    is_face, is_object, boxes, points = (output[0] for output in outputs)
+    confidence = np.sqrt(is_face * is_object)[:, 0]
+    found = np.flatnonzero(confidence >= MIN_CONFIDENCE)
+    cell = np.column_stack(np.divmod(found, width // stride)[::-1]).astype(np.float32)
+    extent = np.exp(boxes[found, 2:]) * stride
+    corner = (cell + boxes[found, :2]) * stride - extent / 2
+    eyes = (points[found, :4] + np.tile(cell, 2)) * stride
+    return np.column_stack([corner, extent, eyes, confidence[found]])
 
 
 def _shrink(image: np.ndarray, side: int) -> tuple[np.ndarray, float]:

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.choice import LIKE_SIZE, WHOLE_FRAME, Region
-from data_pipelines.faces.detection import Detection, FaceDetector, search_sides
+from data_pipelines.faces.detection import Detection, detect_faces, search_sides, yunet
 from data_pipelines.faces.mesh import MeshFitter
 
-_ERRORS_ONLY = 2  # OpenCV's LOG_LEVEL_ERROR
 # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
 ONE_FACE = 0.35  # of the face's size
 _SURELY_SEEN = 24  # a face's side in the pixels that the detector is given
@@ -30,9 +28,7 @@ class FaceFinder:
     """Not thread-safe: make one for each thread."""
 
     def __init__(self) -> None:
-        # OpenCV 5 warns of its own default back end each time a network is loaded.
-        getattr(cv2.utils, "logging", cv2).setLogLevel(_ERRORS_ONLY)  # 4.12 has it at the top
-        self.detector = FaceDetector()
+        yunet()  # a missing file is reported before the work begins
         self.fitter = MeshFitter()
 
     def all_faces(self, image: np.ndarray, sides: list[int] | None = None) -> list[Face]:
@@ -68,7 +64,7 @@ class FaceFinder:
     def _confirmed(
         self, image: np.ndarray, side: int, known: list[Detection], region: Region = WHOLE_FRAME
     ) -> Iterator[Face]:
-        for detection in self.detector.detect(image, side):
+        for detection in detect_faces(image, side):
             if any(_centre_within(detection, other) for other in known):
                 continue
             if not region.holds(detection.box.tolist(), image.shape):

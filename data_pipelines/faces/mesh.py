@@ -3,8 +3,13 @@
 A mesh is float [468, 3]: x and y in the frame's pixels, and depth in the same unit.
 """
 
+import functools
+import os
+from pathlib import Path
+
 import cv2
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 
 from data_pipelines.faces.alignment import mesh_distance
 from data_pipelines.faces.detection import Detection
@@ -17,13 +22,17 @@ MARGIN = 1.5  # the network was trained on squares of 1.5 times the face
 AT_REST = 0.02  # of the face's size
 MOST_REFITS = 8
 OUTER_EYE_CORNERS = (33, 263)  # the one on the picture's left first
+_STDERR = 2
 
 
 class MeshFitter:
     """Not thread-safe: make one for each thread. Both fits give None where there is no face."""
 
     def __init__(self) -> None:
-        self._network = cv2.dnn.readNetFromTFLite(model_bytes(FACE_MESH))
+        _spend_greeting(content := model_bytes(FACE_MESH))
+        self._network = _network(content)
+        ends = self._network.get_input_details() + self._network.get_output_details()
+        self._input, self._points, self._presence = (end["index"] for end in ends)
 
     def from_detection(self, image: np.ndarray, detection: Detection) -> np.ndarray | None:
         """Fits until the mesh rests, so that it hardly depends on the box and agrees with tracking.
@@ -59,10 +68,28 @@ class MeshFitter:
             return None
         scale = INPUT_SIZE / (MARGIN * face_size)
         transform = similarity(centre, eye_line, scale, INPUT_CENTRE)
-        self._network.setInput(cv2.dnn.blobFromImage(warp(image, transform, INPUT_SIZE), 1 / 255))
-        output, presence_logit = self._network.forward(["conv2d_21", "conv2d_31"])
-        if presence_logit.item() < 0:
+        pixels = warp(image, transform, INPUT_SIZE)
+        np.multiply(pixels, np.float32(1 / 255), out=self._network.tensor(self._input)()[0])
+        self._network.invoke()
+        if self._network.get_tensor(self._presence).item() < 0:  # a logit
             return None
-        points = output.reshape(-1, 3)
+        points = self._network.get_tensor(self._points).reshape(-1, 3)
         in_frame = move_points(points, cv2.invertAffineTransform(transform))
         return np.column_stack([in_frame, points[:, 2] / scale])
+
+
+def _network(content: bytes) -> Interpreter:
+    network = Interpreter(model_content=content, num_threads=1)
+    network.allocate_tensors()
+    return network
+
+
+@functools.cache
+def _spend_greeting(content: bytes) -> None:
+    """LiteRT announces a process's first network on stderr, and has no setting against it."""
+    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(_STDERR), "wb") as original:
+        os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            _network(content)
+        finally:
+            os.dup2(original.fileno(), _STDERR)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import platformdirs
 
 from data_pipelines.errors import UserError
@@ -34,13 +33,13 @@ FACE_MESH = ModelFile(
 )
 
 
-def model_bytes(model: ModelFile) -> np.ndarray:
-    """The file as a buffer, since OpenCV can't open non-ASCII paths on Windows."""
+def model_bytes(model: ModelFile) -> bytes:
+    """Returns the file's content, once its hash has been checked."""
     return _load(model, os.environ.get("AUDD_FACE_MODELS"))
 
 
 @functools.cache
-def _load(model: ModelFile, folder: str | None) -> np.ndarray:
+def _load(model: ModelFile, folder: str | None) -> bytes:
     if folder:
         return _read(model, Path(folder) / model.name)
     cache = platformdirs.user_cache_path("audd") / "face-models"
@@ -52,7 +51,7 @@ def _load(model: ModelFile, folder: str | None) -> np.ndarray:
         return _read(model, _download(model, Path(scratch)))
 
 
-def _read(model: ModelFile, path: Path) -> np.ndarray:
+def _read(model: ModelFile, path: Path) -> bytes:
     if not path.is_file():
         raise UserError(
             f"{path}: not in the folder AUDD_FACE_MODELS names; get it from {model.url}"
@@ -61,7 +60,7 @@ def _read(model: ModelFile, path: Path) -> np.ndarray:
     # Other weights would move the crops while the alignment kept its name.
     if hashlib.sha256(content).hexdigest() != model.sha256:
         raise UserError(f"{path}: damaged or another version; get it again from {model.url}")
-    return np.frombuffer(content, np.uint8)
+    return content
 
 
 def _download(model: ModelFile, cache: Path) -> Path:
