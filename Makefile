@@ -1,5 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# The benchmarks' peer has an environment of its own, since it needs Python 3.12 or older.
+PEER := .venv/mediapipe
+OLDER_PYTHON ?= $(shell command -v python3.12 || echo python3.11)
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-slow lint bench
@@ -20,8 +23,13 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed-reference
-	PYTHON=$(BIN)/python benchmarks/run
+bench: .venv/installed-reference $(PEER)/installed
+	PYTHON=$(BIN)/python PEER_PYTHON=$(PEER)/bin/python benchmarks/run
+
+$(PEER)/installed:
+	$(OLDER_PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install --no-compile mediapipe==0.10.21
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

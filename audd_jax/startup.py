@@ -1,5 +1,6 @@
 """Process-wide settings that make runs fast. Commands apply them; importing the package doesn't."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -15,6 +16,7 @@ CACHE_BYTES = 2 * 10**9
 
 def tune_process(*, with_jax: bool = True) -> None:
     gc.set_threshold(100_000)  # importing and tracing make millions of objects, and few cycles
+    atexit.register(gc.freeze)  # or the last collection would visit them all
     if with_jax:
         import jax
 

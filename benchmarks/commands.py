@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from audd_jax.workdir.logs import read_metrics
+from benchmarks.video import AUDD
 from benchmarks.worker import in_new_process
 from data_pipelines.drawn.datasets import DOMAINS, draw_if_missing
 from data_pipelines.storage.index import read_index, write_index
 from tests.reference.workload import BATCHES
 
-AUDD = [sys.executable, "-c", "import sys; from audd_jax.cli.main import main; sys.exit(main())"]
 # Steps a log row, enough for the sites to even out where steps are cheap.
 INTERVALS = {("gpu", "base"): 100, ("cpu", "base"): 3, ("gpu", "small"): 300, ("cpu", "small"): 30}
 

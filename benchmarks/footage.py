@@ -14,7 +14,7 @@ from data_pipelines.media.videos import read_video
 
 RATE = 30
 PHOTOS = 1000
-BP4D_FRAMES, BP4D_SIZE = 400, (1040, 1392)
+BP4D_FRAMES, BP4D_SIZE = 1000, (1040, 1392)
 # Each clip shows one person who moves and signs. This is the middle of their face.
 CLIPS = {"book": (305, 120), "please": (315, 90), "again": (325, 110)}
 _LAP = 60  # frames that are taken from a clip, and played forwards and then backwards
@@ -36,7 +36,7 @@ class Footage(NamedTuple):
 
 VIDEOS = {
     "720p video, one face": Footage(1280, 720, 1, 1, 180, 1800),
-    "1080p video, two faces": Footage(1920, 1080, 2, 1, 180, 960),
+    "1080p video, two faces": Footage(1920, 1080, 2, 1, 180, 840),
     "640x480 video, one face": Footage(640, 480, 1, 1, 180, 1800),
     "720p gallery of nine": Footage(1280, 720, 3, 3, 96, 360),
 }

@@ -1,171 +1,137 @@
-"""`audd predict` against a plain loop that detects, aligns and scores each frame in turn.
+"""`audd predict builtin` beside MediaPipe, as whole commands; then `audd prepare` and `small`.
 
-python -m benchmarks.video WORKDIR VIDEO            # speed and agreement
-python -m benchmarks.video WORKDIR VIDEO --long     # the command, at 1,000 and 10,000 frames
+python -m benchmarks.video PEER_PYTHON [--only video photos prepare small] [--rounds 3]
 
-Both sides share the decoder, the face models, the float32 weights and the process's settings.
-Each runs once before it is timed, so start-up and compiling count for neither.
+PEER_PYTHON is the interpreter of an environment that has mediapipe. `make bench` makes one.
 """
 
 import argparse
-import multiprocessing
+import os
 import resource
-import statistics
+import shutil
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import av
-import jax
 import numpy as np
 import pandas as pd
 
-from audd_jax.cli import main as cli
-from audd_jax.inference.predictor import Predictor, load
-from audd_jax.ops.numerics import Numerics
-from audd_jax.startup import tune_process
-from audd_jax.workdir.exported import open_model
-from audd_jax.workdir.trained_model import TrainedModel
-from data_pipelines.faces.alignment import align
-from data_pipelines.faces.finder import FaceFinder
-from data_pipelines.media.videos import frame_times, read_video
-from data_pipelines.storage.crops import decode_crop, encode_crop
+from benchmarks import footage
+from benchmarks.worker import in_new_process
+from data_pipelines.cores import usable_cores
 
-LENGTHS = (1_000, 10_000)
+AUDD = [sys.executable, "-c", "import sys; from audd_jax.cli.main import main; sys.exit(main())"]
+DATA = Path(os.environ.get("AUDD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+HEADER = """\
+| Work | audd-jax | Peer | Ours is | ms of CPU each: ours, peer's | Faces found: ours, peer's |
+|---|---|---|---|---|---|"""
+Rows = Iterator[list[str]]
 
 
-def plain_loop(model: TrainedModel) -> Callable[[Path], pd.DataFrame]:
-    """Each frame is treated as a photo. OpenCV and XLA keep their own threads."""
-    # On one face at a time, XLA's own convolutions are faster than those that suit a batch.
-    detector = model.detector.clone(numerics=Numerics())
-    predictor = Predictor(replace(model, detector=detector))
-    finder, score = FaceFinder(), jax.jit(predictor.apply)
-
-    def run(video: Path) -> pd.DataFrame:
-        places, scores = [], []
-        for frame in read_video(video):
-            image = frame.rgb()
-            for face in finder.all_faces(image):
-                crop = decode_crop(encode_crop(align(image, face.mesh)[0]), predictor.crop_side)
-                scores.append(score(predictor.params, crop[None]))  # runs while the loop goes on
-                places.append((frame.number, *face.mesh[:, :2].min(0)))
-        table = pd.DataFrame(places, columns=["frame", "face_x", "face_y"])
-        table[list(predictor.aus)] = np.reshape(jax.device_get(scores), (-1, len(predictor.aus)))
-        return table
-
-    return run
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
 
 
-def streamed(predictor: Predictor, video: Path) -> pd.DataFrame:
-    """Returns only the last frame's rows: a live caller uses each and lets it go."""
-    stream = predictor.stream()
-    for frame in read_video(video):
-        rows = stream(frame.rgb(), frame.seconds)
-    return rows
+def cost_of(*command: object) -> Cost:
+    """Returns a command's seconds from its start to its exit, and those of all its threads."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return Cost(wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
 
 
-def differences(ours: pd.DataFrame, plain: pd.DataFrame, aus: list[str]) -> np.ndarray:
-    """[faces, aus]: each face of the plain loop against the one of ours in the same place."""
-    pairs = plain.reset_index().merge(ours.dropna(), on="frame", suffixes=("_plain", ""))
-    apart = np.hypot(pairs.face_x - pairs.face_x_plain, pairs.face_y - pairs.face_y_plain)
-    near = apart < pairs.face_width / 2
-    pairs = pairs.loc[apart[near].groupby(pairs["index"]).idxmin()]
-    return np.abs(pairs[aus].to_numpy() - pairs[[f"{au}_plain" for au in aus]].to_numpy())
+class Bench:
+    def __init__(self, peer_python: Path, folder: Path, rounds: int) -> None:
+        script, model = Path(__file__).with_name("mediapipe_side.py"), "face_landmarker.task"
+        self._peer = peer_python, script, DATA / "face-models" / model
+        self._folder, self._rounds = folder, rounds
+        self._photos = footage.write_photos(DATA, folder / "photos")
+        self._photo = min(self._photos.iterdir())
 
+    def warm_up(self) -> None:
+        """Lets both sides compile their source and read their libraries once."""
+        self._side_by_side("", self._photo, 1, "", rounds=1)
 
-def compare(model: str, video: Path, rounds: int) -> None:
-    tune_process()
-    predictor, frames = load(model), len(frame_times(video))
-    sides: dict[str, Callable[[Path], pd.DataFrame]] = {
-        "plain loop": plain_loop(open_model(model)),
-        "audd predict": predictor.predict,
-        "stream": partial(streamed, predictor),
-    }
-    plain, ours, _ = (run(video) for run in sides.values())
-    # In turns, so that a busy spell of the machine falls on both.
-    times = [[_timed(run, video, frames) for run in sides.values()] for _ in range(rounds)]
-    print(f"{video.name}: {frames} frames, median of {rounds} rounds")
-    for name, (wall, cpu) in zip(sides, np.median(times, axis=0), strict=True):
-        print(f"{name:13}{wall:6.1f} ms a frame ({1000 / wall:.0f} a second), {cpu:.1f} ms of CPU")
-    live = np.median([np.divide(stream, whole) for _, whole, stream in times], axis=0)
-    print(f"the stream takes {live[0]:.2f} times as long, and {live[1]:.2f} times the CPU")
-    ratios = sorted(slow[0] / fast[0] for slow, fast, _ in times)
-    print(f"speed-up     {statistics.median(ratios):6.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})")
-    apart = differences(ours, plain, list(predictor.aus))
-    print(f"faces        {len(plain)} plain, {ours.success.sum()} ours, {len(apart)} in both")
-    if len(apart):
-        # A model that answers the same to every face would agree with anything.
-        spread = plain[list(predictor.aus)].std().mean()
-        print(
-            f"probabilities differ by {apart.mean():.4f} on average and {apart.max():.3f} at most; "
-            f"their standard deviation over the video is {spread:.3f}"
+    def video(self) -> Rows:
+        for name, video in footage.VIDEOS.items():
+            path = footage.write_video(video, DATA, self._folder / "video.mp4")
+            name = f"{name}, {video.frames:,} frames"
+            yield self._side_by_side(name, path, video.frames, "frames", video.faces)
+
+    def photos(self) -> Rows:
+        yield self._side_by_side("One photo", self._photo, 1, "", rounds=max(self._rounds, 5))
+        name = f"A folder of {footage.PHOTOS:,} photos"
+        yield self._side_by_side(name, self._photos, footage.PHOTOS, "photos")
+
+    def prepare(self) -> Rows:
+        source, costs = footage.write_bp4d_sized(DATA, self._folder / "frames"), []
+        for _ in range(self._rounds):
+            data_dir = self._folder / "data"
+            costs.append(cost_of(*AUDD, "prepare", "media", source, "--name=a", f"--data-dir={data_dir}"))
+            shutil.rmtree(data_dir)
+        wall, cpu = np.median(costs, axis=0) / footage.BP4D_FRAMES
+        name = f"`audd prepare`, {footage.BP4D_FRAMES:,} frames of BP4D's size"
+        yield [name, f"{1 / wall:,.0f} frames/s", "", "", f"{1000 * cpu:.1f}", ""]
+
+    def small(self) -> Rows:
+        from audd_jax.settings.loading import flatten
+        from tests.reference.workload import BATCHES, benchmark_config
+
+        batch = BATCHES["cpu", "small"]["infer"]
+        config = benchmark_config("small", {"batch_size": batch})
+        ours = in_new_process("int8_side.infer", config=flatten(config), seconds=3)
+        job = {"task": "infer", "batch": batch, "seconds": 3, "dtype": ours["best_dtype"]}
+        peer = in_new_process("torch_side.measure", config=config.to_dict(), mode="default", **job)
+        name = f"`small` in 8 bits, beside compiled PyTorch in {job['dtype']}"
+        rates = (f"{side['median']:,.0f} images/s" for side in (ours, peer))
+        yield [name, *rates, f"{ours['median'] / peer['median']:.2f}x", "", ""]
+
+    def _side_by_side(
+        self, name: str, source: Path, count: int, unit: str, faces: int = 1, rounds: int = 0
+    ) -> list[str]:
+        ours, theirs = self._folder / "ours.csv", self._folder / "theirs.csv"
+        commands = (
+            (*AUDD, "predict", "builtin", source, f"--out={ours}", "--overwrite"),
+            (*self._peer, source, faces, theirs),
         )
-
-
-def lengthen(model: str, video: Path) -> None:
-    for length in LENGTHS:
-        with tempfile.TemporaryDirectory() as scratch:
-            looped = _looped(video, length, Path(scratch) / "looped.mkv")
-            # A process each, since peak memory never falls.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                wall, cpu, peak = pool.submit(_alone, model, video, looped).result()
-        print(
-            f"{length:6,} frames: {wall:.1f} ms a frame, {cpu:.1f} ms of CPU, {peak:.0f} MB peak",
-            flush=True,
-        )
-
-
-def _alone(model: str, warm_up: Path, video: Path) -> tuple[float, float, float]:
-    def command(path: Path) -> None:
-        with tempfile.TemporaryDirectory() as out:
-            cli.main(["predict", model, str(path), f"--out={out}/aus.csv", f"--overlay={out}"])
-
-    command(warm_up)
-    wall, cpu = _timed(command, video, len(frame_times(video)))
-    return wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # KB on Linux
-
-
-def _looped(video: Path, length: int, path: Path) -> Path:
-    """The video's own packets over and over, so that decoding costs the same."""
-    times = frame_times(video)
-    period = times[-1] + np.median(np.diff(times))
-    with av.open(str(path), "w") as output:
-        for lap, first in enumerate(range(0, length, len(times))):
-            with av.open(str(video)) as source:
-                if not lap:
-                    stream = output.add_stream_from_template(source.streams.video[0])
-                packets = [packet for packet in source.demux(video=0) if packet.size]
-                for index, packet in enumerate(packets[: length - first], first):
-                    assert packet.pts is not None and packet.time_base
-                    packet.pts += round((lap + 1) * period / packet.time_base)
-                    packet.dts = index  # Matroska stores none, but they must rise
-                    packet.stream = stream
-                    output.mux(packet)
-    return path
-
-
-def _timed(run: Callable[[Path], object], video: Path, frames: int) -> tuple[float, float]:
-    """Milliseconds a frame, on the clock and of CPU time over all threads."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    run(video)
-    return 1000 * (time.perf_counter() - wall) / frames, 1000 * (time.process_time() - cpu) / frames
+        # In turns, so that a busy spell of the machine falls on both.
+        costs = [[cost_of(*each) for each in commands] for _ in range(rounds or self._rounds)]
+        walls, cpus = np.median(costs, axis=0).T
+        found = pd.read_csv(ours)["success"].sum(), len(theirs.read_text().splitlines())
+        return [
+            name,
+            *(f"{count / wall:,.0f} {unit}/s" if unit else f"{wall:.2f} s" for wall in walls),
+            f"{walls[1] / walls[0]:.2f}x",
+            ", ".join(f"{1000 * cpu / count:,.{1 if unit else 0}f}" for cpu in cpus),
+            ", ".join(f"{number / (count * faces):.0%}" for number in found),
+        ]
 
 
 def main() -> None:
+    parts = ["video", "photos", "prepare", "small"]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("model", metavar="WORKDIR")
-    parser.add_argument("video", metavar="VIDEO", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--long", action="store_true", help="loop the video to 10,000 frames")
+    parser.add_argument("peer", metavar="PEER_PYTHON", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rounds", type=int, default=1, help="the median is shown")
     args = parser.parse_args()
-    if args.long:
-        lengthen(args.model, args.video)
-    else:
-        compare(args.model, args.video, args.rounds)
+    if not (DATA / "clips").is_dir():
+        parser.error("needs the test data in ../shared/data or $AUDD_TEST_DATA")
+    os.environ["AUDD_FACE_MODELS"] = str(DATA / "face-models")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    print(f"Cores: {usable_cores()}\n\n{HEADER}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.peer, Path(scratch), args.rounds)
+        bench.warm_up()
+        for part in args.only:
+            for row in getattr(bench, part)():
+                print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

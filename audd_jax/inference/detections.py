@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.faces.alignment import align, resize_given_crop
+from data_pipelines.faces.alignment import align, mesh_box, resize_given_crop
 from data_pipelines.faces.geometry import NO_LANDMARKS
 from data_pipelines.faces.pose import Pose, head_pose
 from data_pipelines.storage.crops import decode_crop, encode_crop
@@ -28,7 +28,7 @@ class Detection(NamedTuple):
 
     @property
     def size(self) -> float:
-        return float(self.box[2:].max())
+        return max(self.box[2:].tolist())
 
     @property
     def profile(self) -> bool:
@@ -36,7 +36,7 @@ class Detection(NamedTuple):
 
     @property
     def tiny(self) -> bool:
-        return bool(self.box[2:].min() < TINY_PIXELS)
+        return min(self.box[2:].tolist()) < TINY_PIXELS
 
 
 class Observation(NamedTuple):
@@ -50,9 +50,8 @@ class Observation(NamedTuple):
 def aligned_detection(
     image: np.ndarray, mesh: np.ndarray, confidence: float, side: int
 ) -> Detection:
-    low, high = mesh[:, :2].min(0), mesh[:, :2].max(0)
     crop, landmarks = align(image, mesh)
-    box = np.concatenate([low, high - low])
+    box = np.array(mesh_box(mesh))
     return Detection(box, confidence, head_pose(mesh), *_as_stored(crop, side), landmarks)
 
 

@@ -1,7 +1,9 @@
 """Find every face of every frame while searching only some of the frames.
 
 A video is cut into stretches. The first frame of each is searched, and its faces are followed by
-their meshes through the rest. Stretches need nothing from each other, so they run on all cores.
+their meshes through the rest, with a quicker search halfway if the picture is large. Stretches need
+nothing from each other, so they run on all cores.
+
 `join` then follows faces across each seam, in both directions: a person who enters is found by
 the next search, and gets rows back to the frame in which they came in.
 """
@@ -19,9 +21,11 @@ from data_pipelines.faces.choice import Region
 from data_pipelines.faces.detection import search_sides
 from data_pipelines.faces.finder import ONE_FACE, FaceFinder
 
-STRETCH_SECONDS = 0.5
-STRETCH_FRAMES = 24
+SEARCH_SECONDS = 0.5
+SEARCH_FRAMES = 24
 STRETCH_PIXELS = 50_000_000  # bounds memory: six 4K frames
+# The last of three search sizes costs four times the others, so it is used at every other search.
+_QUICK_SIDES = 2
 # The mesh can hold on to something that is no longer a face; the detector has to agree this often.
 UNCONFIRMED_SECONDS = 2.0
 SETTLED = 0.04  # of the face's size: a fit that moved less needs no second one
@@ -47,15 +51,16 @@ class Scene(NamedTuple):
 
 def is_due(frames: int, seconds: float) -> bool:
     """Tells whether a frame this long after the last search must be searched."""
-    return abs(seconds) >= STRETCH_SECONDS - 1e-3 or frames >= STRETCH_FRAMES
+    return abs(seconds) >= SEARCH_SECONDS - 1e-3 or frames >= SEARCH_FRAMES
 
 
 def stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     """The last frame is a stretch of its own, so that whoever came in at the end is found."""
     stretch: list[Frame] = []
     for frame in frames:
+        searches = 2 if len(search_sides(frame.image)) > _QUICK_SIDES else 1
         if stretch and (
-            is_due(len(stretch), frame.seconds - stretch[0].seconds)
+            is_due(len(stretch) // searches, (frame.seconds - stretch[0].seconds) / searches)
             or (len(stretch) + 1) * frame.image[..., 0].size > STRETCH_PIXELS
         ):
             yield stretch
@@ -73,21 +78,29 @@ class Tracker:
 
     def through(self, stretch: Iterable[Frame]) -> list[Scene]:
         scenes: list[Scene] = []
-        for frame in stretch:
-            scenes.append(self.step(frame, scenes[-1].faces if scenes else [], search=not scenes))
+        searched = 0
+        for index, frame in enumerate(stretch):
+            if not scenes:
+                scenes.append(self.step(frame, [], search=True))
+                continue
+            due = is_due(index - searched, frame.seconds - scenes[searched].frame.seconds)
+            scenes.append(self.step(frame, scenes[-1].faces, search=due, quick=True))
+            searched = index if due else searched
         return scenes
 
-    def step(self, frame: Frame, earlier: list[Tracked], search: bool) -> Scene:
+    def step(self, frame: Frame, earlier: list[Tracked], search: bool, quick: bool = False) -> Scene:
         """Follows the faces of the frame before, and searches if told to or if one is lost."""
         carried = [fit for face in earlier if (fit := self._carry(face, frame))]
         faces = _with_room([], carried)
-        if search or len(faces) < len(earlier):
+        is_lost = len(faces) < len(earlier)
+        if search or is_lost:
+            sides = search_sides(frame.image)[: _QUICK_SIDES if quick and not is_lost else None]
             recent = [
                 face
                 for face in carried
                 if abs(frame.seconds - face.detected_at) <= UNCONFIRMED_SECONDS
             ]
-            faces = _with_room(self._search(frame, search_sides(frame.image)), recent)
+            faces = _with_room(self._search(frame, sides), recent)
         elif not earlier:
             # Costs no more than following one face, and no frame is called empty unseen.
             faces = self._search(frame, search_sides(frame.image)[:1])
@@ -136,4 +149,16 @@ def _with_room(faces: list[Tracked], candidates: list[Tracked]) -> list[Tracked]
 
 
 def _has_room(face: Tracked, others: list[Tracked]) -> bool:
-    return all(mesh_distance(face.mesh, other.mesh) > CROWDED for other in others)
+    return not any(_is_crowded(face, other) for other in others)
+
+
+def _is_crowded(face: Tracked, other: Tracked) -> bool:
+    """A gallery has many pairs, and most of their boxes are too far apart to need the meshes."""
+    (x, y, width, height), (other_x, other_y, other_width, other_height) = (
+        each.detection.box.tolist() for each in (face, other)
+    )
+    across = max(x - other_x - other_width, other_x - x - width)
+    down = max(y - other_y - other_height, other_y - y - height)
+    if max(across, down) > CROWDED * max(width, height):
+        return False
+    return mesh_distance(face.mesh, other.mesh) <= CROWDED

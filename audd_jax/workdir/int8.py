@@ -66,12 +66,15 @@ class Int8Scorer:
         self._model, self._threads = model, usable_cores()
         self._pool = ThreadPoolExecutor(self._threads)
         self._results: list[Future[np.ndarray]] = []
+        self._count = 0
 
     def submit(self, faces: tuple[np.ndarray, Any], count: int) -> None:
-        if len(self._results) > (most_waiting := 2 * self._threads):
+        """Takes a whole batch, since a shorter one may round otherwise. A last one `count`s fewer."""
+        if len(self._results) >= (most_waiting := 2 * self._threads):
             self._results[-most_waiting].result()
-        self._results.append(self._pool.submit(self._model.score, faces[0][:count]))
+        self._results.append(self._pool.submit(self._model.score, faces[0]))
+        self._count += count
 
     def collect(self) -> np.ndarray:
-        results, self._results = self._results, []
-        return np.concatenate([batch.result() for batch in results])
+        results, count, self._results, self._count = self._results, self._count, [], 0
+        return np.concatenate([batch.result() for batch in results])[:count]

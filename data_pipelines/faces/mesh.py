@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from data_pipelines.faces.alignment import mesh_distance
+from data_pipelines.faces.alignment import mesh_box, mesh_distance
 from data_pipelines.faces.detection import Detection
 from data_pipelines.faces.model_files import FACE_MESH, model_bytes
 from data_pipelines.faces.warp import move_points, similarity, warp
@@ -57,9 +57,9 @@ class MeshFitter:
         """
         eye_line = earlier[OUTER_EYE_CORNERS[1]] - earlier[OUTER_EYE_CORNERS[0]]
         turn = similarity(np.zeros(2), eye_line, 1, (0, 0))
-        upright = move_points(earlier, turn)
-        low, high = upright.min(0), upright.max(0)
-        return self._fit(image, turn[:, :2].T @ (low + high) / 2, eye_line, (high - low).max())
+        left, top, width, height = mesh_box(move_points(earlier, turn))
+        centre = turn[:, :2].T @ (left + width / 2, top + height / 2)
+        return self._fit(image, centre, eye_line, max(width, height))
 
     def _fit(
         self, image: np.ndarray, centre: np.ndarray, eye_line: np.ndarray, face_size: float
@@ -75,7 +75,7 @@ class MeshFitter:
             return None
         points = self._network.get_tensor(self._points).reshape(-1, 3)
         in_frame = move_points(points, cv2.invertAffineTransform(transform))
-        return np.column_stack([in_frame, points[:, 2] / scale])
+        return np.vstack([in_frame.T, points[:, 2] / scale]).T  # laid out as `move_points` has it
 
 
 def _network(content: bytes) -> Interpreter:

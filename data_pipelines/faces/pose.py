@@ -1,10 +1,11 @@
 """A head's rough pose, from its mesh."""
 
+from math import atan2, cos, degrees, hypot, sin
 from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.faces.alignment import LEFT_EYE_CORNERS, RIGHT_EYE_CORNERS
+from data_pipelines.faces.alignment import eye_line
 
 # The middle of the forehead and the base of the nose, which neither brows nor jaw move far.
 FOREHEAD, NOSE_BASE = [10, 151], [2, 98, 327]
@@ -20,11 +21,11 @@ class Pose(NamedTuple):
 
 
 def head_pose(mesh: np.ndarray) -> Pose:
-    x, y, depth = mesh[RIGHT_EYE_CORNERS].mean(0) - mesh[LEFT_EYE_CORNERS].mean(0)
-    yaw, roll = -np.arctan2(depth, np.hypot(x, y)), np.arctan2(y, x)
+    x, y, depth = eye_line(mesh).tolist()
+    yaw, roll = -atan2(depth, hypot(x, y)), atan2(y, x)
     # Where "down" and "back" would point if the head turned and rolled but did not nod.
-    down = np.array([-np.sin(roll), np.cos(roll), 0])
-    back = np.array([np.sin(yaw) * np.cos(roll), np.sin(yaw) * np.sin(roll), np.cos(yaw)])
-    midline = mesh[NOSE_BASE].mean(0) - mesh[FOREHEAD].mean(0)
-    pitch = np.degrees(np.arctan2(midline @ back, midline @ down)) - LEVEL_PITCH
-    return Pose(float(np.degrees(yaw)), float(pitch), float(np.degrees(roll)))
+    down = (-sin(roll), cos(roll), 0)
+    back = (sin(yaw) * cos(roll), sin(yaw) * sin(roll), cos(yaw))
+    midline = mesh[NOSE_BASE].sum(0) / len(NOSE_BASE) - mesh[FOREHEAD].sum(0) / len(FOREHEAD)
+    pitch = degrees(atan2(midline @ back, midline @ down)) - LEVEL_PITCH
+    return Pose(degrees(yaw), pitch, degrees(roll))

@@ -1,7 +1,10 @@
 """Similarity transforms, and resampling through them without aliasing.
 
 Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1), so a flip is `width - x`.
+A transform's six numbers are handled as floats: NumPy would hold the interpreter lock for longer.
 """
+
+import math
 
 import cv2
 import numpy as np
@@ -11,13 +14,16 @@ def similarity(
     anchor: np.ndarray, direction: np.ndarray, scale: float, destination: tuple[float, float]
 ) -> np.ndarray:
     """The [2, 3] transform that levels `direction` and puts `anchor` at `destination`."""
-    cos, sin = direction[:2] / np.hypot(*direction[:2])
-    linear = scale * np.array([[cos, sin], [-sin, cos]], np.float64)
-    return np.column_stack([linear, destination - linear @ anchor[:2]])
+    (x, y), (across, down) = anchor[:2].tolist(), direction[:2].tolist()
+    length = math.hypot(across, down)
+    cos, sin = scale * across / length, scale * down / length
+    left, top = destination[0] - cos * x - sin * y, destination[1] + sin * x - cos * y
+    return np.array([[cos, sin, left], [-sin, cos, top]])
 
 
 def move_points(points: np.ndarray, transform: np.ndarray) -> np.ndarray:
-    return points[:, :2] @ transform[:, :2].T + transform[:, 2:].T
+    """Each coordinate of the result is contiguous, which makes its extent ten times as quick."""
+    return (transform[:, :2] @ points[:, :2].T + transform[:, 2:]).T
 
 
 def halve(image: np.ndarray) -> np.ndarray:
@@ -31,31 +37,30 @@ def halve(image: np.ndarray) -> np.ndarray:
 def warp(image: np.ndarray, transform: np.ndarray, size: int) -> np.ndarray:
     """The size x size picture that `transform` maps `image` to. Edge pixels fill the rest."""
     image, transform = _needed_part(image, transform, size)
-    while _scale(transform) <= 0.5 and min(image.shape[:2]) > 1:
-        image, transform = halve(image), transform * [[2, 2, 1]]
-    if _scale(transform) < 1:
+    scale = math.hypot(*transform[0, :2].tolist())
+    while scale <= 0.5 and min(image.shape[:2]) > 1:
+        image, transform, scale = halve(image), transform * [[2, 2, 1]], 2 * scale
+    if scale < 1:
         # Widens a pixel's blur from that of the source to that of the output.
-        sigma = 0.45 * np.sqrt(_scale(transform) ** -2 - 1)
+        sigma = 0.45 * math.sqrt(scale**-2 - 1)
         image = cv2.GaussianBlur(image, (5, 5), max(sigma, 0.01))
     # OpenCV's coordinates are those of pixel centres.
-    centred = np.column_stack([transform[:, :2], transform @ [0.5, 0.5, 1] - 0.5])
+    centred = np.array([(a, b, shift + (a + b - 1) / 2) for a, b, shift in transform.tolist()])
     return cv2.warpAffine(image, centred, (size, size), borderMode=cv2.BORDER_REPLICATE)
-
-
-def _scale(transform: np.ndarray) -> float:
-    return float(np.hypot(*transform[0, :2]))
 
 
 def _needed_part(
     image: np.ndarray, transform: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut away what the output won't show, so that the cost follows the face and not the frame."""
-    margin = 4  # output pixels, for the blur
-    low, high = -margin, size + margin
-    corners = np.array([[low, low], [low, high], [high, low], [high, high]])
-    reach = move_points(corners, cv2.invertAffineTransform(transform))
-    limit = np.array(image.shape[1::-1])
-    left, top = np.clip(np.floor(reach.min(0)) - 1, 0, limit - 1).astype(int)
-    right, bottom = np.clip(np.ceil(reach.max(0)) + 1, 1, limit).astype(int)
-    shifted = np.column_stack([transform[:, :2], transform @ [left, top, 1]])
-    return image[top:bottom, left:right], shifted
+    half = size / 2 + 4  # output pixels, with a margin for the blur
+    spans = []
+    for (a, b, shift), limit in zip(
+        cv2.invertAffineTransform(transform).tolist(), image.shape[1::-1], strict=True
+    ):
+        middle, reach = (a + b) * size / 2 + shift, (abs(a) + abs(b)) * half
+        low, high = math.floor(middle - reach) - 1, math.ceil(middle + reach) + 1
+        spans.append((min(max(low, 0), limit - 1), min(max(high, 1), limit)))
+    (left, right), (top, bottom) = spans
+    shifted = [(a, b, shift + a * left + b * top) for a, b, shift in transform.tolist()]
+    return image[top:bottom, left:right], np.array(shifted)
