@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import audd_jax
 from audd_jax.evaluation.metrics import f1_scores, ranking_scores
-from audd_jax.evaluation.scoring import Scorer
+from audd_jax.inference.predictor import Predictor
 from audd_jax.inference.visibility import HIDES, visibility_check
 from audd_jax.startup import tune_process
 from audd_jax.thresholds import best_threshold
@@ -59,8 +59,8 @@ def with_intervals(
 
 
 class Card:
-    def __init__(self, model: str, pictures: Path, data: Path, split: str) -> None:
-        self.predictor, self.data = audd_jax.load(model), data
+    def __init__(self, predictor: Predictor, pictures: Path, data: Path, split: str) -> None:
+        self.predictor, self.data = predictor, data
         self.aus, self.cuts = list(self.predictor.aus), np.array(self.predictor.thresholds)
         self.all = pd.read_csv(LABELS).merge(pd.read_csv(data / "wild" / "people.csv"))
         self.faces = self.all[self.all["split"] == split]
@@ -228,13 +228,10 @@ class Card:
 
     def speed(self) -> Rows:
         yield ["Network", "ms of CPU a face"]
-        for name, model in (("detector", self.predictor.model), ("check", visibility_check())):
-            scorer, side = (
-                Scorer(model.detector, model.params),
-                model.detector.architecture.framed_size,
-            )
+        for name, network in (("detector", self.predictor.network), ("check", visibility_check())):
+            scorer, side = network.scorer(), network.crop_side
             crops, times = np.zeros((scorer.batch_size, side, side, 3), np.uint8), []
-            for _ in range(10):
+            for _ in range(30):
                 start = time.process_time()
                 scorer.submit((crops, None), len(crops))
                 scorer.collect()
@@ -259,12 +256,13 @@ def main() -> None:
     parser.add_argument("pictures", type=Path, help="the folder with FairFace's train and val")
     parser.add_argument("data", type=Path, help="the test data, as docs/developing.md describes")
     parser.add_argument("--model", default="builtin")
+    parser.add_argument("--precision", help="float32, in place of the 8-bit weights")
     parser.add_argument("--split", choices=["val", "test"], default="test")
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     args = parser.parse_args()
     tune_process()
     cv2.setNumThreads(1)
-    card = Card(args.model, args.pictures, args.data, args.split)
+    card = Card(audd_jax.load(args.model, args.precision), args.pictures, args.data, args.split)
     for name in args.only:
         header, *rows = getattr(card, name)()
         lines = (f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
