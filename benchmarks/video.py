@@ -74,7 +74,9 @@ class Bench:
         source, costs = footage.write_bp4d_sized(DATA, self._folder / "frames"), []
         for _ in range(self._rounds):
             data_dir = self._folder / "data"
-            costs.append(cost_of(*AUDD, "prepare", "media", source, "--name=a", f"--data-dir={data_dir}"))
+            costs.append(
+                cost_of(*AUDD, "prepare", "media", source, "--name=a", f"--data-dir={data_dir}")
+            )
             shutil.rmtree(data_dir)
         wall, cpu = np.median(costs, axis=0) / footage.BP4D_FRAMES
         name = f"`audd prepare`, {footage.BP4D_FRAMES:,} frames of BP4D's size"

@@ -28,7 +28,9 @@ def check_new_folder(folder: Path) -> None:
         raise UserError(f"{folder} exists already; choose another --out.")
 
 
-def export(model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False, int8: bytes | None = None) -> float | None:
+def export(
+    model: TrainedModel, folder: Path, *, onnx: bool, half: bool = False, int8: bytes | None = None
+) -> float | None:
     """With `onnx`, returns how far onnxruntime's probabilities were from ours."""
     check_new_folder(folder)
     with atomic_path(folder.resolve()) as partial:

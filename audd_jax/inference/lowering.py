@@ -80,7 +80,7 @@ def _convolved(layer: ConvNorm, x: Maps) -> Maps:
     points = np.zeros((2, 1, 1, layer.features), np.float32)
     points[1] = 1
     shift, one = FrozenBatchNorm(parent=None).apply({"params": params["norm"]}, points)
-    kernel = (params["conv"]["kernel"] * (one - shift)).transpose(3, 2, 0, 1)
+    kernel = (params["conv"]["kernel"] * (one - shift)[None]).transpose(3, 2, 0, 1)
     return _CONV.bind(x, kernel, shift.ravel(), stride=layer.stride)
 
 
@@ -105,7 +105,9 @@ class _Graph:
     def run(self, traced: core.ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
         """Adds a program's nodes. What does not depend on the crops is computed now."""
         jaxpr = traced.jaxpr
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *inputs], strict=True))
+        values = dict(
+            zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *inputs], strict=True)
+        )
 
         def read(atom: Any) -> Value:
             if isinstance(atom, core.Literal):
@@ -147,7 +149,13 @@ class _Graph:
             case "transpose":
                 return self._rearranged(x, given, options["permutation"], shape)
             case "slice" if options["strides"] is None:
-                return node("Slice", x, options["start_indices"][1:], options["limit_indices"][1:], range(1, len(shape)))
+                return node(
+                    "Slice",
+                    x,
+                    options["start_indices"][1:],
+                    options["limit_indices"][1:],
+                    range(1, len(shape)),
+                )
             case "split":
                 axis, ends = options["axis"], np.cumsum([0, *options["sizes"]])
                 return [node("Slice", x, [low], [high], [axis]) for low, high in pairwise(ends)]
@@ -198,7 +206,9 @@ class _Graph:
         kept = [axis for axis, length in enumerate(given) if length > 1]
         moves = [kept.index(axis) for axis in order if axis in kept]
         if moves != sorted(moves):
-            x = self._node("Transpose", self._reshaped(x, [given[axis] for axis in kept]), perm=moves)
+            x = self._node(
+                "Transpose", self._reshaped(x, [given[axis] for axis in kept]), perm=moves
+            )
         return self._reshaped(x, shape)
 
     def _reshaped(self, x: Value, shape: Sequence[int]) -> str:

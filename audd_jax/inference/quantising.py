@@ -11,6 +11,7 @@ import onnx
 from audd_jax.evaluation.scoring import read_faces, score_frames
 from audd_jax.inference.lowering import Unsupported, lower
 from audd_jax.inference.onnx_model import TOLERANCE
+from audd_jax.ops import Numerics
 from audd_jax.protocol import select
 from audd_jax.workdir.int8 import BATCH_SIZE, INPUT, OUTPUT
 from audd_jax.workdir.trained_model import TrainedModel
@@ -39,7 +40,7 @@ def quantised(model: TrainedModel, data_dir: Path, dataset: str) -> tuple[bytes,
     frames = frames.at_most(MOST_FACES)
     crops, _ = read_faces(model.detector, frames)
     others = frames.where(np.arange(1, len(frames), 2))
-    expected = score_frames(model.detector, model.params, others)
+    expected = score_frames(model.detector.clone(numerics=Numerics()), model.params, others)
     difference = np.abs(_scores(graph, crops[1::2][:BATCH_SIZE]) - expected[:BATCH_SIZE]).max()
     if not difference <= TOLERANCE:
         raise UserError(
@@ -93,7 +94,9 @@ def _worth_quantising(graph: Any) -> list[str]:
 
 
 def _batches(crops: np.ndarray) -> list[dict[str, np.ndarray]]:
-    return [{INPUT: crops[first : first + BATCH_SIZE]} for first in range(0, len(crops), BATCH_SIZE)]
+    return [
+        {INPUT: crops[first : first + BATCH_SIZE]} for first in range(0, len(crops), BATCH_SIZE)
+    ]
 
 
 def _scores(graph: bytes, crops: np.ndarray) -> np.ndarray:

@@ -88,7 +88,9 @@ class Tracker:
             searched = index if due else searched
         return scenes
 
-    def step(self, frame: Frame, earlier: list[Tracked], search: bool, quick: bool = False) -> Scene:
+    def step(
+        self, frame: Frame, earlier: list[Tracked], search: bool, quick: bool = False
+    ) -> Scene:
         """Follows the faces of the frame before, and searches if told to or if one is lost."""
         carried = [fit for face in earlier if (fit := self._carry(face, frame))]
         faces = _with_room([], carried)

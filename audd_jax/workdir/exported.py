@@ -22,7 +22,16 @@ from audd_jax.protocol import WILD_SPLITS
 from audd_jax.settings.loading import build_detector, flatten
 from audd_jax.settings.stored import stored_config
 from audd_jax.thresholds import FIXED, Thresholds
-from audd_jax.workdir.folders import DESCRIPTION_FILE, FORMAT_VERSION, INT8_FILE, RUN_FILE, VERSION_KEY, WEIGHTS_FILE, described_export, find_model
+from audd_jax.workdir.folders import (
+    DESCRIPTION_FILE,
+    FORMAT_VERSION,
+    INT8_FILE,
+    RUN_FILE,
+    VERSION_KEY,
+    WEIGHTS_FILE,
+    described_export,
+    find_model,
+)
 from audd_jax.workdir.int8 import read_int8
 from audd_jax.workdir.record import Record
 from audd_jax.workdir.trained_model import TrainedModel, restore_model

@@ -69,7 +69,7 @@ class Int8Scorer:
         self._count = 0
 
     def submit(self, faces: tuple[np.ndarray, Any], count: int) -> None:
-        """Takes a whole batch, since a shorter one may round otherwise. A last one `count`s fewer."""
+        """Takes a whole batch, even if fewer faces `count`: a shorter one may round otherwise."""
         if len(self._results) >= (most_waiting := 2 * self._threads):
             self._results[-most_waiting].result()
         self._results.append(self._pool.submit(self._model.score, faces[0]))

@@ -30,15 +30,19 @@ def search_sides(image: np.ndarray) -> list[int]:
 
 
 def detect_faces(image: np.ndarray, side: int) -> list[Detection]:
-    """Returns the faces in the RGB `image` when shrunk to a longer side of `side`, largest first."""
+    """Returns the faces in an RGB `image` shrunk to a longer side of `side`, largest first."""
     small, scale = _shrink(image, side)
     height, width = small.shape[:2]
-    shape = [-(-(length + 2 * _BORDER) // _STRIDES[-1]) * _STRIDES[-1] for length in (height, width)]
+    shape = [
+        -(-(length + 2 * _BORDER) // _STRIDES[-1]) * _STRIDES[-1] for length in (height, width)
+    ]
     planes = np.zeros((1, 3, *shape), np.float32)
     for plane, colour in zip(planes[0], cv2.split(small)[::-1], strict=True):
         plane[_BORDER : _BORDER + height, _BORDER : _BORDER + width] = colour
     outputs = yunet().run(None, {"input": planes})
-    rows = np.vstack([_candidates(outputs[n::3], stride, shape[1]) for n, stride in enumerate(_STRIDES)])
+    rows = np.vstack(
+        [_candidates(outputs[n::3], stride, shape[1]) for n, stride in enumerate(_STRIDES)]
+    )
     kept = cv2.dnn.NMSBoxes(rows[:, :4].astype(int).tolist(), rows[:, 8], MIN_CONFIDENCE, _OVERLAP)
     detections = [
         Detection(

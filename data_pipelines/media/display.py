@@ -31,7 +31,9 @@ def as_shown(
     if frame.color_trc in _HDR or frame.color_primaries == ColorPrimaries.BT2020:
         frame = _in_sdr(frame)
     image: np.ndarray = (
-        in_8_bits(deep_samples(frame), white) if white else frame.to_ndarray(format="rgb24", threads=1)
+        in_8_bits(deep_samples(frame), white)
+        if white
+        else frame.to_ndarray(format="rgb24", threads=1)
     )
     if pixel_aspect != 1:  # camcorders store pixels that are not square
         image = cv2.resize(image, None, fx=pixel_aspect, fy=1)

@@ -9,6 +9,7 @@ from PIL import Image
 from data_pipelines.errors import UserError
 from data_pipelines.faces import model_files
 from data_pipelines.faces.alignment import align, crop_transform, resize_given_crop
+from data_pipelines.faces.detection import detect_faces
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.faces.warp import similarity, warp
 from data_pipelines.media.photos import read_photo
@@ -95,6 +96,31 @@ def test_a_mesh_follows_a_moving_face_and_notices_that_it_has_gone(finder):
     shift = finder.fitter.from_mesh(after, finder.fitter.from_mesh(after, mesh)) - mesh
     np.testing.assert_allclose(shift.mean(0), [12, 0, 0], atol=1.5)
     assert finder.fitter.from_mesh(scene(480, 640), mesh) is None
+
+
+@pytest.mark.parametrize("name", ["six_faces_montage.jpg", "astronaut.png", "noface_cat.png"])
+def test_detections_are_those_of_opencvs_own_yunet(name, face_models):
+    image = np.ascontiguousarray(read_photo(needs.shared("photos") / name)[:500, :630])
+    padded = cv2.copyMakeBorder(image[..., ::-1], *[16] * 4, cv2.BORDER_CONSTANT)
+    weights = np.frombuffer(model_files.model_bytes(model_files.YUNET), np.uint8)
+    reference = cv2.FaceDetectorYN.create("onnx", weights, weights[:0], padded.shape[1::-1], 0.6)
+    rows = reference.detect(padded)[1]
+    rows = np.empty((0, 15)) if rows is None else rows[np.argsort(-rows[:, 2] * rows[:, 3])]
+    found = detect_faces(image, max(image.shape))
+    ours = np.reshape([[*each.box, *each.eyes.flat, each.confidence] for each in found], (-1, 9))
+    theirs = rows[:, [*range(8), 14]] - [16, 16, 0, 0, 16, 16, 16, 16, 0]
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_the_mesh_is_that_of_opencvs_own_runtime(finder, portrait):
+    image = cv2.resize(portrait[80:500, 60:480], (192, 192), interpolation=cv2.INTER_AREA)
+    weights = np.frombuffer(model_files.model_bytes(model_files.FACE_MESH), np.uint8)
+    reference = cv2.dnn.readNetFromTFLite(weights)
+    reference.setInput(cv2.dnn.blobFromImage(image, 1 / 255))
+    square = np.full((468, 3), 32.0)  # a level face whose surroundings are the whole picture
+    square[263, 0] = square[0, 1] = 160
+    expected = reference.forward("conv2d_21").reshape(-1, 3)
+    np.testing.assert_allclose(finder.fitter.from_mesh(image, square), expected, atol=1e-3)
 
 
 def test_a_100_px_face_in_a_4k_frame(finder, portrait):

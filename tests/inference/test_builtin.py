@@ -18,6 +18,7 @@ from audd_jax import builtin
 from audd_jax.cli.main import main
 from audd_jax.methods.losses import AuLoss
 from audd_jax.settings.loading import SHIPPED, load_config, override, relevant
+from audd_jax.settings.stored import stored_config
 from audd_jax.training.run import plan_run, train
 from audd_jax.workdir.exported import open_model
 from data_pipelines.cameras import vary_camera
@@ -60,16 +61,15 @@ def photos(london, pose):
 
 
 def test_the_package_holds_at_most_15_megabytes_of_weights():
-    assert (
-        sum(path.stat().st_size for path in builtin.DETECTOR.parent.glob("*/*.safetensors")) < 15e6
-    )
+    assert sum(path.stat().st_size for path in builtin.DETECTOR.parent.glob("[dv]*/*")) < 15e6
 
 
 @pytest.mark.parametrize(
     ("name", "folder"), [("builtin", builtin.DETECTOR), ("visibility", builtin.VISIBILITY)]
 )
 def test_the_shipped_configs_are_those_that_made_the_weights(name, folder):
-    assert relevant(open_model(folder).record.config) == relevant(load_config(name))
+    stored = stored_config(json.loads((folder / "config.json").read_text())["config"])
+    assert relevant(stored) == relevant(load_config(name))
 
 
 def test_the_recipe_pins_every_key_that_it_reads():

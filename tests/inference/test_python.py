@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from audd_jax.evaluation.scoring import score_frames
+from audd_jax.inference.jax_model import JaxModel
 from audd_jax.inference.predictor import Predictor
 from audd_jax.ops.numerics import choose_numerics
 from audd_jax.protocol import select
@@ -85,13 +86,10 @@ def test_no_inputs_give_an_empty_table(predictor):
 def test_a_diverged_model_is_refused(model, face_models):
     diverged = replace(model, params=jax.tree.map(lambda tensor: tensor * np.nan, model.params))
     with pytest.raises(UserError, match="NaN"):
-        Predictor(diverged)(PHOTOS[0])
+        Predictor(JaxModel(diverged))(PHOTOS[0])
 
 
 def test_decisions_use_the_models_own_thresholds(model, face_models):
-    detector = model.detector.clone(numerics=choose_numerics("float32"))
     for thresholds in ([0, 1, 0, 1, 0], [1, 0, 1, 0, 1]):
-        table = Predictor(replace(model, detector=detector, thresholds=Thresholds(thresholds)))(
-            PHOTOS[0]
-        )
+        table = Predictor(JaxModel(replace(model, thresholds=Thresholds(thresholds))))(PHOTOS[0])
         assert list(table.filter(like="_c").iloc[0]) == [1 - value for value in thresholds]

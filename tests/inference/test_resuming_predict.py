@@ -21,6 +21,7 @@ import audd_jax
 from audd_jax.cli.main import main
 from audd_jax.inference import coding, overlay, table, tasks, timeline
 from audd_jax.inference import predictor as predictors
+from audd_jax.inference.jax_model import JaxModel
 from tests.data.numbered_frames import write, write_video
 from tests.inference.conftest import THRESHOLDS
 from tests.inference.scenes import scene
@@ -129,7 +130,7 @@ def test_a_full_disk_is_named_and_finished_files_are_kept(run, fail_at, capsys):
 def test_a_changed_input_is_coded_again_and_another_model_refused(run, fail_at, model, capsys):
     fail_at(coding.Coding, "_join", 1, KeyboardInterrupt)
     run("--out=aus.csv", status=130)
-    other = predictors.Predictor(replace(model, params=jax.tree.map(abs, model.params)))
+    other = predictors.Predictor(JaxModel(replace(model, params=jax.tree.map(abs, model.params))))
     assert run("--out=aus.csv", status=1, using=other) == []
     assert "other settings (model); add --overwrite" in capsys.readouterr().err
     assert run("--out=aus.csv", "--people=2", status=1) == []

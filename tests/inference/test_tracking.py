@@ -5,11 +5,9 @@ import pytest
 
 from audd_jax.inference.inputs import Frame, Input
 from audd_jax.inference.tracking import stretches
-from benchmarks.video import differences, plain_loop
-from data_pipelines.faces.detection import FaceDetector
+from data_pipelines.faces import finder
 from data_pipelines.media.videos import read_video
 from tests import needs
-from tests.data.numbered_frames import write_video
 from tests.inference.scenes import centres, scene
 
 ANN, BOB = ("ann", 20, 40), ("bob", 160, 40)
@@ -49,8 +47,8 @@ def test_searches_are_at_most_half_a_second_apart(fps):
 
 
 def test_most_frames_are_followed_and_not_searched(predictor, monkeypatch):
-    searches, detect = [], FaceDetector.detect
-    monkeypatch.setattr(FaceDetector, "detect", lambda *a: searches.append(1) or detect(*a))
+    searches, detect = [], finder.detect_faces
+    monkeypatch.setattr(finder, "detect_faces", lambda *a: searches.append(1) or detect(*a))
     table = predictor(np.stack([scene(("ann", 20 + 2 * n, 40)) for n in range(24)]))
     assert (len(searches), frames_of(table, 0)) == (3, list(range(1, 25)))
 
@@ -80,11 +78,25 @@ def test_after_a_gap_looks_decide(second, numbers, predictor):
     assert list(predictor(video, fps=2).face_id.dropna()) == numbers
 
 
-def test_following_agrees_with_searching_every_frame(predictor, model, tmp_path):
+def test_following_agrees_with_searching_every_frame(predictor):
     images = [scene(("ann", 10 + 3 * n, 30 + n), BOB, side=72 + n) for n in range(14)]
-    video = write_video(tmp_path / "a.mp4", images)
-    apart = differences(predictor(video), plain_loop(model)(video), list(predictor.aus))
-    assert len(apart) == 28 and apart.mean() < 0.02
+    followed, searched = (predictor(images, fps=fps)[list(predictor.aus)] for fps in (25, None))
+    assert len(followed) == len(searched) == 28
+    assert np.abs(followed - searched).mean(axis=None) < 0.02
+
+
+def test_a_large_picture_is_searched_finely_once_a_second_and_nobody_loses_rows(
+    predictor, monkeypatch
+):
+    alone = scene(("ann", 100, 20), size=(160, 2560), side=120)
+    both = alone.copy()
+    both[:, 2000:] = scene(("bob", 40, 40), size=(160, 560), side=72)
+    assert [len(finder.FaceFinder().all_faces(both, [side])) for side in (640, 1280)] == [1, 2]
+    sides, detect = [], finder.detect_faces
+    monkeypatch.setattr(finder, "detect_faces", lambda *a: sides.append(a[1]) or detect(*a))
+    table = predictor(np.stack([alone] * 2 + [both] * 15), fps=8)
+    assert (frames_of(table, 0), frames_of(table, 1)) == (list(range(1, 18)), list(range(3, 18)))
+    assert (sides.count(640), sides.count(1280)) == (5, 3)
 
 
 def test_few_frames_are_held_however_long_the_video(predictor):
