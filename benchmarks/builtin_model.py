@@ -4,7 +4,6 @@ python -m benchmarks.builtin_model FAIRFACE_DIR TEST_DATA [--split val] [--only 
 """
 
 import argparse
-import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import audd_jax
 from audd_jax.evaluation.metrics import f1_scores, ranking_scores
 from audd_jax.inference.predictor import Predictor
-from audd_jax.inference.visibility import HIDES, visibility_check
+from audd_jax.inference.visibility import HIDES
 from audd_jax.startup import tune_process
 from audd_jax.thresholds import best_threshold
 from benchmarks.spoiling import CAMERAS, COVERS, calm_video, covered
@@ -226,18 +225,6 @@ class Card:
                 self.aus,
             )
 
-    def speed(self) -> Rows:
-        yield ["Network", "ms of CPU a face"]
-        for name, network in (("detector", self.predictor.network), ("check", visibility_check())):
-            scorer, side = network.scorer(), network.crop_side
-            crops, times = np.zeros((scorer.batch_size, side, side, 3), np.uint8), []
-            for _ in range(30):
-                start = time.process_time()
-                scorer.submit((crops, None), len(crops))
-                scorer.collect()
-                times.append(time.process_time() - start)
-            yield [name, f"{1000 * np.median(times) / len(crops):.1f}"]
-
     @cached_property
     def is_clear(self) -> np.ndarray:
         """Marks the faces of which every look could see the brows, eyes and mouth."""
@@ -251,7 +238,7 @@ def _flagged(table: pd.DataFrame) -> str:
 
 
 def main() -> None:
-    tables = ["accuracy", "groups", "calibration", "cameras", "studio", "covers", "speed"]
+    tables = ["accuracy", "groups", "calibration", "cameras", "studio", "covers"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path, help="the folder with FairFace's train and val")
     parser.add_argument("data", type=Path, help="the test data, as docs/developing.md describes")

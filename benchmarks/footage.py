@@ -14,7 +14,6 @@ from data_pipelines.media.videos import read_video
 
 RATE = 30
 PHOTOS = 1000
-BP4D_FRAMES, BP4D_SIZE = 1000, (1040, 1392)
 # Each clip shows one person who moves and signs. This is the middle of their face.
 CLIPS = {"book": (305, 120), "please": (315, 90), "again": (325, 110)}
 _LAP = 60  # frames that are taken from a clip, and played forwards and then backwards
@@ -82,22 +81,7 @@ def _tile(data: Path, clip: str, view: int, size: tuple[int, int]) -> list[np.nd
 def write_photos(data: Path, folder: Path) -> Path:
     """Copies the London Set's 540 px portraits, as often as it takes."""
     folder.mkdir()
-    for number, path in zip(range(PHOTOS), itertools.cycle(_london(data))):
+    portraits = sorted((data / "london").glob("*/*.jpg"))
+    for number, path in zip(range(PHOTOS), itertools.cycle(portraits)):
         shutil.copy(path, folder / f"{number:04}.jpg")
     return folder
-
-
-def write_bp4d_sized(data: Path, folder: Path) -> Path:
-    """Enlarges the same portraits to BP4D's frames, which a face fills as much."""
-    folder.mkdir()
-    jpegs = [
-        cv2.imencode(".jpg", cv2.resize(cv2.imread(str(path))[:, 68:472], BP4D_SIZE))[1]
-        for path in _london(data)[::5]
-    ]
-    for number, jpeg in zip(range(BP4D_FRAMES), itertools.cycle(jpegs)):
-        (folder / f"{number:04}.jpg").write_bytes(jpeg.tobytes())
-    return folder
-
-
-def _london(data: Path) -> list[Path]:
-    return sorted((data / "london").glob("*/*.jpg"))

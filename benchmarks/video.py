@@ -23,9 +23,11 @@ import pandas as pd
 from benchmarks import footage
 from benchmarks.worker import in_new_process
 from data_pipelines.cores import usable_cores
+from tests.data.measure import bp4d_sized
 
 AUDD = [sys.executable, "-c", "import sys; from audd_jax.cli.main import main; sys.exit(main())"]
 DATA = Path(os.environ.get("AUDD_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+BP4D_FRAMES = 2000
 HEADER = """\
 | Work | audd-jax | Peer | Ours is | ms of CPU each: ours, peer's | Faces found: ours, peer's |
 |---|---|---|---|---|---|"""
@@ -71,15 +73,13 @@ class Bench:
         yield self._side_by_side(name, self._photos, footage.PHOTOS, "photos")
 
     def prepare(self) -> Rows:
-        source, costs = footage.write_bp4d_sized(DATA, self._folder / "frames"), []
+        bp4d_sized(source := self._folder / "bp4d", BP4D_FRAMES)
+        command, data_dir, costs = (*AUDD, "prepare", "bp4d", source), self._folder / "data", []
         for _ in range(self._rounds):
-            data_dir = self._folder / "data"
-            costs.append(
-                cost_of(*AUDD, "prepare", "media", source, "--name=a", f"--data-dir={data_dir}")
-            )
+            costs.append(cost_of(*command, f"--data-dir={data_dir}"))
             shutil.rmtree(data_dir)
-        wall, cpu = np.median(costs, axis=0) / footage.BP4D_FRAMES
-        name = f"`audd prepare`, {footage.BP4D_FRAMES:,} frames of BP4D's size"
+        wall, cpu = np.median(costs, axis=0) / BP4D_FRAMES
+        name = f"`audd prepare`, {BP4D_FRAMES:,} frames of BP4D's size"
         yield [name, f"{1 / wall:,.0f} frames/s", "", "", f"{1000 * cpu:.1f}", ""]
 
     def small(self) -> Rows:

@@ -92,7 +92,7 @@ def cache_after_startup(tmp_path, monkeypatch):
         settings = {"jax_compilation_cache_dir": None}
         config = SimpleNamespace(values=settings, update=settings.__setitem__)
         with monkeypatch.context() as patch:
-            patch.setattr(startup.jax, "config", config)
+            patch.setattr(jax, "config", config)
             patch.setattr(startup.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
             startup.tune_process()
         return settings["jax_compilation_cache_dir"]

@@ -104,7 +104,7 @@ def export(tiny_run, data_dir, tmp_path_factory):
 
 
 def test_an_export_runs_in_8_bits_unless_told_otherwise(export, manifests):
-    photos = sorted(manifests["right"].parent.rglob("*.*g"))[::10]
+    photos = sorted(manifests["right"].parent.glob("*.bmp"))[::10]
     small, full = audd_jax.load(export), audd_jax.load(export, "float32")
     ours, theirs = (each(photos, aligned=True)[list(each.aus)] for each in (small, full))
     assert 0 < np.abs(ours - theirs).max(axis=None) < 0.02
