@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipelines.faces.alignment import align, mesh_box, resize_given_crop
+from data_pipelines.faces.finder import TINY_PIXELS
 from data_pipelines.faces.geometry import NO_LANDMARKS
 from data_pipelines.faces.pose import Pose, head_pose
 from data_pipelines.storage.crops import decode_crop, encode_crop
 
 THUMBNAIL_SIDE = 64
 PROFILE_DEGREES = 45
-TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
 
 
 class Detection(NamedTuple):

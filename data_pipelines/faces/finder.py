@@ -1,5 +1,6 @@
 """Detection and mesh together: the faces of one frame, found from that frame alone."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from data_pipelines.faces.mesh import MeshFitter
 
 # Two boxes can lead to one mesh, when the second is on a face mostly hidden.
 ONE_FACE = 0.35  # of the face's size
+TINY_PIXELS = 32  # a narrower face has a mouth of about ten pixels
 _SURELY_SEEN = 24  # a face's side in the pixels that the detector is given
 
 
@@ -32,11 +34,16 @@ class FaceFinder:
         self.fitter = MeshFitter()
 
     def all_faces(self, image: np.ndarray, sides: list[int] | None = None) -> list[Face]:
-        """The faces of every size, or those that show at these `search_sides`."""
+        """Returns the faces of every size, or those that show at these `search_sides`.
+
+        Once there is a face, no search is finer than it takes to see any other that is not tiny.
+        """
         faces: list[Face] = []
+        enough, searched = math.ceil(max(image.shape[:2]) * _SURELY_SEEN / TINY_PIXELS), 0
         for side in sides or search_sides(image):
-            known = [face.detection for face in faces]
-            faces += self._confirmed(image, side, known)
+            if (side := min(side, enough) if faces else side) > searched:
+                faces += self._confirmed(image, side, [face.detection for face in faces])
+                searched = side
         return faces
 
     def largest_face(
