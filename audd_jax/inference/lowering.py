@@ -110,9 +110,7 @@ class _Graph:
         )
 
         def read(atom: Any) -> Value:
-            if isinstance(atom, core.Literal):
-                return np.asarray(atom.val, atom.aval.dtype)
-            return values[atom]
+            return np.asarray(atom.val, atom.aval.dtype) if hasattr(atom, "val") else values[atom]
 
         for step in jaxpr.eqns:
             operands = list(map(read, step.invars))

@@ -43,7 +43,8 @@ def detect_faces(image: np.ndarray, side: int) -> list[Detection]:
     rows = np.vstack(
         [_candidates(outputs[n::3], stride, shape[1]) for n, stride in enumerate(_STRIDES)]
     )
-    kept = cv2.dnn.NMSBoxes(rows[:, :4].astype(int).tolist(), rows[:, 8], MIN_CONFIDENCE, _OVERLAP)
+    boxes, confidences = rows[:, :4].astype(int).tolist(), rows[:, 8].tolist()
+    kept = cv2.dnn.NMSBoxes(boxes, confidences, MIN_CONFIDENCE, _OVERLAP)
     detections = [
         Detection(
             box=(row[:4] - [_BORDER, _BORDER, 0, 0]) / scale,
