@@ -193,6 +193,11 @@ class Coding:
                 f"the first at frame {counts['first_damaged']}, and their AUs are left empty; copy "
                 "it again"
             )
+        if 0 < counts["face_ids"] < (people := self._settings["people"] or 0):
+            say(
+                f"audd: warning: {escaped(source.name)}: shows {counts['face_ids']} of the "
+                f"{people} people, so a face_id does not tell their side; check who is who"
+            )
         if not task.overlay or (
             task.owns_overlay(note) and note["drawn"] and task.overlay.exists()
         ):

@@ -165,6 +165,12 @@ def test_mending_a_broken_file_costs_only_that_file(run):
     assert sorted(path.name for path in Path().iterdir()) == ["aus.csv", "aus.csv.json", "in"]
 
 
+def test_an_input_with_too_few_people_is_named(run, capsys):
+    run("--out=aus.csv", "--people=2")
+    [warning] = [line for line in capsys.readouterr().err.splitlines() if "people" in line]
+    assert "in/sub/a.mp4: shows 1 of the 2 people" in warning
+
+
 def test_two_commands_cannot_write_one_table(run, capsys):
     with tasks.sole_writer(Path("aus.csv")):
         assert run("--out=aus.csv", "--overwrite", status=1) == []
