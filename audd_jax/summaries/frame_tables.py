@@ -23,7 +23,7 @@ from data_pipelines.spreadsheet import as_it_was
 
 NOSE = ["x_30", "y_30"]  # its tip, among OpenFace's landmarks
 _FLAGS = ["profile", "tiny"]
-_FIELDS = ["input", "frame", "timestamp", "face_id", "success", *_FLAGS, *BOX, *NOSE]
+_FIELDS = ["input", "frame", "timestamp", "face_id", "success", *_FLAGS, *BOX]
 _AS_WRITTEN = "use the table as it was written"
 _SAME_MODEL, _MADE_BY = ("model_sha256", "thresholds"), ("model", "model_sha256", "version")
 _ROWS_AT_ONCE = 100_000
@@ -96,9 +96,9 @@ class FrameTable:
             wrong = ~values.between(low, high) & (cells.notna() | (name in ("frame", "timestamp")))
             if wrong.any():
                 line = wrong.idxmax()
-                raise UserError(
-                    f"{self.path}, line {line}: '{chunk[name][line]}' is no {name}; {_AS_WRITTEN}"
-                )
+                cell = chunk[name][line]
+                fault = "has" if pd.isna(cell) else f"'{cell}' is"
+                raise UserError(f"{self.path}, line {line}: {fault} no {name}; {_AS_WRITTEN}")
             chunk[name] = values
         if "input" not in chunk:  # OpenFace calls its table after the video
             return chunk.assign(input=printable(str(self.path.with_suffix(""))))
@@ -141,6 +141,8 @@ def frame_table(path: Path) -> FrameTable | None:
     header, delimiter = found
     cells, place = [cell.lower() for cell in header.cells], f"{path}, line {header.line}"
     positions = {name: cells.index(name) for name in _FIELDS if name in cells}
+    # In capitals, these are OpenFace's 3D landmarks, in millimetres.
+    positions |= {name: header.cells.index(name) for name in NOSE if name in header.cells}
     plain, decided = (
         au_positions(dict(enumerate(map(read, cells))), place) for read in (au_number, decided_au)
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from audd_jax.inference.columns import BOX, decision_column
-from audd_jax.summaries.events import Cleaning, find_events, signal_of, with_ends
+from audd_jax.summaries.events import Cleaning, find_events, signal_of
 from audd_jax.summaries.frame_tables import NOSE, FrameTable, Predictions, frame_table
 from data_pipelines.aus import UNKNOWN, au_name
 from data_pipelines.errors import UserError
@@ -58,7 +58,7 @@ class _Program:
     def labels(self, frames: pd.DataFrame, aus: Sequence[str]) -> np.ndarray:
         """Its decisions get the same shortest duration as ours, or flicker would be its events."""
         [(_, rows)] = self.table.recordings([self.name])
-        rows = self._same_face(with_ends(rows), frames.set_index("frame"))
+        rows = self._same_face(rows, frames.set_index("frame"))
         labels = pd.DataFrame(UNKNOWN, frames["frame"], aus)
         for au in self.aus.intersection(aus):
             signal = signal_of(rows, decision_column(au))
@@ -68,15 +68,19 @@ class _Program:
         return labels.to_numpy()
 
     def _same_face(self, rows: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+        """Returns its rows of our face, on our clock."""
+        # OpenFace's clock is the frame rate that a file states, which may be far out.
+        as_many_frames = rows["frame"].iloc[-1] == ours.index[-1]
         rows = rows[rows["frame"].isin(ours.index) & rows["face_id"].notna()]
         ours = ours.loc[rows["frame"]]
-        if len(rows):
+        if len(rows) and not as_many_frames:
             theirs, mine = rows["timestamp"].iloc[-1], ours["timestamp"].iloc[-1]
             if abs(theirs - mine) > max(_LARGEST_DRIFT * mine, 0.1):
                 raise UserError(
                     f"{self.table.path}: frame {rows['frame'].iloc[-1]:.0f} is at {theirs:g} s, "
                     f"and in {self.video} at {mine:g} s; run both programs on the same file"
                 )
+        rows = rows.assign(timestamp=ours["timestamp"].to_numpy(), end=ours["end"].to_numpy())
         places = rows.filter(NOSE).to_numpy()
         if set(BOX) <= set(rows):
             places = rows[BOX[:2]].to_numpy() + rows[BOX[2:]].to_numpy() / 2

@@ -83,22 +83,25 @@ def test_the_coded_face_is_named_and_never_guessed(audd, agree, dyad):
 
 
 def test_openface_is_compared_on_the_same_face(audd, agree, dyad):
-    def openface(*noses, fps=10):
+    def openface(*noses, fps=10, length=12, nose="x_30, y_30"):
         rows = [
             f"{n + 1}, {face_id}, {n / fps}, 0.98, {int(n < 10)}, {x}, 35.0, 1.2, {smile}.00, 0.00"
             for face_id, x in enumerate(noses)
-            for n, smile in enumerate("001110000000" if x < 100 else "111111111111")
+            for n, smile in enumerate(("001110000000" if x < 100 else "111111111111")[:length])
         ]
-        header = (
-            "frame, face_id, timestamp, confidence, success, x_30, y_30, AU12_r, AU12_c, AU45_c"
-        )
+        header = f"frame, face_id, timestamp, confidence, success, {nose}, AU12_r, AU12_c, AU45_c"
         write(Path("processed/a_of_details.txt"), "Input:a.mp4")
         return write(Path("processed/a.csv"), "\n".join([header, *rows])).parent
 
     row = agree(openface(135, 35), "--face=0")
     assert row[["kappa", "both", "neither"]].tolist() == [1, 3, 7]
     assert "both sides" in audd("agree", "aus.csv", openface(135), "--face=0", fails=True)
-    assert "same file" in audd("agree", "aus.csv", openface(35, fps=5), "--face=0", fails=True)
+    converted = openface(35, fps=5, length=6)
+    assert "same file" in audd("agree", "aus.csv", converted, "--face=0", fails=True)
+    # The same frames on a wrong clock, and 3D landmarks, which are no pixels.
+    for odd in ({"fps": 1000}, {"nose": "X_30, Y_30"}):
+        row = agree(openface(-5 if "nose" in odd else 35, **odd), "--face=0")
+        assert row[["kappa", "both", "neither"]].tolist() == [1, 3, 7]
 
 
 @pytest.mark.parametrize("written", ["summary/elan", "summary/events.csv"])

@@ -102,6 +102,7 @@ def test_every_format_gives_the_same_labels(read, name):
         ("AU04?", [(4, "", -1)]),
         ("12.0", [(12, "", None)]),
         ("Neutral face.", [(0, "", None)]),
+        ("Duchenne smile (AU6 + AU12B)", [(6, "", None), (12, "", 2)]),
         ("50%", []),
         ("audible laugh", []),
         ("2 people talk", []),
@@ -140,6 +141,15 @@ def test_what_could_not_be_seen_or_was_not_looked_for_is_unknown(read):
     point = AGGREGATED + "o\t\t0\t\tAU45\t\tPOINT\t0.5\t0.5\ta.mp4\n"
     point += "o\t\t0\t\tAU12\t\tSTATE\t0\t0.5\ta.mp4\n"
     assert read({"boris.tsv": point}, coded="all") == {"a.mp4": {12: "1111100000", 45: "?" * 10}}
+
+
+def test_a_tier_means_what_it_is_named(read):
+    tiers = {
+        "Coded": [(0, 0.4, "1"), (0.4, 0.5, "unscorable, hand"), (0.5, 0.9, "done")],
+        "unscorable": [(0.6, 0.7, ""), (0.7, 0.8, "12")],
+        "AU1+2": [(0.1, 0.3, "B")],
+    }
+    assert read({"a.eaf": eaf("a.mp4", tiers)}) == {"a.mp4": {1: "0110?0??0?", 2: "0110?0??0?"}}
 
 
 def test_boris_counts_time_on_across_its_videos(read):

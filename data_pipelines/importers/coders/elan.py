@@ -9,12 +9,22 @@ from urllib.parse import unquote
 from pympi.Elan import Eaf
 
 from data_pipelines.errors import UserError, first_line
-from data_pipelines.importers.coders.facs import Code, Mark, is_modifier, modified, parse_codes
+from data_pipelines.importers.coders.facs import (
+    NEUTRAL,
+    WORDS,
+    Code,
+    Mark,
+    in_words,
+    is_modifier,
+    modified,
+    parse_codes,
+)
 from data_pipelines.importers.coders.reading import Reading
 from data_pipelines.importers.tables import check_file, heading
 
 SUFFIX = ".eaf"
 _ONE_AU = re.compile(r"\b(?:([lr]) )?au ?([lr])?([0-9]{1,2})(?: ?(l|r|left|right))?\b")
+_SEVERAL_AUS = re.compile(r"au ?[0-9]{1,2}( ?\+ ?(au ?)?[0-9]{1,2})+", re.IGNORECASE)
 _FACS_TIER = re.compile(r"\b(facs|aus?|action units?|coded)\b")
 _OTHER_TIER = re.compile(r"\b(trial|condition|block|task|phase|stimul|comment|note)")
 # Start and end in milliseconds, the value, and the value of the annotation that it depends on.
@@ -46,16 +56,19 @@ def read_elan(path: Path, reading: Reading) -> None:
         grades_parent = bool(own_parents := [each[3] for each in annotations if each[3]]) and (
             all(map(is_modifier, values)) and _holds_facs(parent, own_parents)
         )
-        au = _au_of(tier) or (_au_of(parent) if all(map(is_modifier, values)) else None)
-        if not (au or grades_parent or _holds_facs(tier, values)):
+        aus = _aus_of(tier) or (_aus_of(parent) if all(map(is_modifier, values)) else [])
+        state = _state_of(tier)
+        if not (aus or state or grades_parent or _holds_facs(tier, values)):
             reading.not_facs[f"tier '{tier}'"] = None
             continue
-        if au:  # even when empty, it shows that the coder looked for this AU
-            reading.marks.append(mark._replace(code=au))
+        # Even when empty, it shows that the coder looked for its AUs.
+        reading.marks += [mark._replace(code=au) for au in aus]
         for start, end, value, parents_value in annotations:
             place = f"{path}, tier '{tier}'" + (f" at {start / 1000:g} s" if start else "")
-            if au:
-                codes = [_on_its_own_tier(au, value, place)]
+            if aus:
+                codes = [_on_its_own_tier(au, value, place) for au in aus]
+            elif state:  # here "1" is the coder's name for a stretch, and no AU
+                codes = [in_words(value) or state]
             elif grades_parent:
                 codes = [modified(one, value, place) for one in parse_codes(parents_value, place)]
             elif not (codes := parse_codes(value or tier, place)) and value:
@@ -81,13 +94,21 @@ def _media(eaf: Eaf) -> tuple[str, int]:
     return "", 0
 
 
-def _au_of(tier: str) -> Code | None:
-    """Returns the AU of a tier that is named for one, as `AU12` or `child_AU12_L` is."""
+def _aus_of(tier: str) -> list[Code]:
+    """Returns the AUs that a tier is named for, as `AU12`, `child_AU12_L` and `AU1+2` are."""
+    if several := _SEVERAL_AUS.search(tier):
+        return [Code(int(au)) for au in re.findall("[0-9]+", several[0])]
     found = _ONE_AU.findall(heading(tier))
     if len(found) != 1:
-        return None
+        return []
     before, inside, au, after = found[0]
-    return Code(int(au), (before or inside or after)[:1].upper())
+    return [Code(int(au), (before or inside or after)[:1].upper())]
+
+
+def _state_of(tier: str) -> Code | None:
+    """Returns the code of a tier named `coded` or `unscorable`. `neutral` may be a condition."""
+    au = WORDS.get(heading(tier), NEUTRAL)
+    return None if au == NEUTRAL else Code(au)
 
 
 def _on_its_own_tier(au: Code, value: str, place: str) -> Code:

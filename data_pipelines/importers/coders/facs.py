@@ -9,7 +9,7 @@ from data_pipelines.errors import UserError
 from data_pipelines.importers.labels import number
 
 NEUTRAL, CODED = 0, -1  # in an AU's place: FACS's AU0, and "the coder went through this stretch"
-_WORDS = {
+WORDS = {
     "neutral": NEUTRAL,
     "coded": CODED,
     **dict.fromkeys(
@@ -29,6 +29,7 @@ _CODE = re.compile(
     r"(?P<au>[0-9]{1,2})(?:\.0)?(?![0-9])(?P<rest>.*)",
     re.IGNORECASE | re.DOTALL,
 )
+_AFTER_A_NAME = re.compile(r"[^()0-9]+\((AU[^()]*[0-9][^()]*)\)", re.IGNORECASE)  # Smile (AU12)
 _MODIFIER = re.compile(r"(?P<side>[LR])?(?P<letter>[A-E])?(?P<after>[LR])?", re.IGNORECASE)
 
 
@@ -53,10 +54,12 @@ class Mark(NamedTuple):
 def parse_codes(text: str, place: str) -> list[Code]:
     """Returns nothing for text that is not FACS. A slip in a code must not pass for absence."""
     codes: list[Code] = []
-    for part in _BETWEEN.split(unicodedata.normalize("NFKC", text).strip()):
-        said = " ".join(_words(part))
-        if named := [au for words, au in _WORDS.items() if f"{said} ".startswith(f"{words} ")]:
-            codes.append(Code(named[0]))
+    plain = unicodedata.normalize("NFKC", text).strip()
+    if (found := _AFTER_A_NAME.fullmatch(plain)) and not in_words(plain):
+        plain = found[1]
+    for part in _BETWEEN.split(plain):
+        if named := in_words(part):
+            codes.append(named)
         elif found := _CODE.fullmatch(part):
             codes += _code(found, text, place)
         elif re.match(r"AU(\b|[\d_])|[0-9]{3,}\w?$", part, re.IGNORECASE):
@@ -64,6 +67,12 @@ def parse_codes(text: str, place: str) -> list[Code]:
         elif codes and is_modifier(part):
             codes[-1] = modified(codes[-1], part, place)
     return codes
+
+
+def in_words(text: str) -> Code | None:
+    """Returns the code of a text that begins with a word such as "coded" or "unscorable"."""
+    said = " ".join(_words(text))
+    return next((Code(au) for key, au in WORDS.items() if f"{said} ".startswith(f"{key} ")), None)
 
 
 def is_modifier(text: str) -> bool:
