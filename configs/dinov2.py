@@ -14,7 +14,8 @@ from audd_jax.settings.loading import shipped_config
 def get_config() -> ConfigDict:
     config = shipped_config("small")
     config.model.update(asdict(dinov2(image_size=98)))
+    config.model.levelled = True
     config.pretrained = "facebook/dinov2-small"
     config.optimiser.learning_rate = 1e-5  # at 5e-5 one seed in three learnt nothing
-    config.audd_plus.muon_gain = 0.0  # untried here, where it would nearly double a step
+    config.optimiser.name = "adamw"  # Muon would nearly double a step
     return config

@@ -14,5 +14,6 @@ from audd_jax.settings.loading import shipped_config
 def get_config() -> ConfigDict:
     config = shipped_config("small")
     config.model.update(asdict(RESNET50))
+    config.model.levelled = True
     config.pretrained = "resnet50.a1_in1k"
     return config

@@ -20,9 +20,14 @@ def get_config() -> ConfigDict:
     config.source_only_share = 0.5
     config.checkpoint_every = 250
     config.validation_frames = 1024
-    config.audd.stop_at_chance = True
-    config.optimiser.name = "adamw"
-    config.optimiser.learning_rate = 5e-4
+    config.model.levelled = True
+    config.degrade = True
+    config.loss.balance = 0.5
+    config.audd.reversal = 0.1
+    config.audd.whole_tokens = True
+    config.audd.discriminator_rate = 10.0
+    config.optimiser.name = "muon"
+    config.optimiser.learning_rate = 3e-3
     config.optimiser.weight_decay = 0.05
     config.optimiser.clip_norm = 1.0
     config.optimiser.schedule = "cosine"

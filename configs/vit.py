@@ -15,7 +15,8 @@ def get_config() -> ConfigDict:
     config = shipped_config("small")
     config.model.update(asdict(VIT_BASE))
     config.model.image_size = 96
+    config.model.levelled = True
     config.pretrained = "google/vit-base-patch16-224"
     config.optimiser.learning_rate = 1e-5
-    config.audd_plus.muon_gain = 0.0  # on a CPU it would be most of a step
+    config.optimiser.name = "adamw"  # on a CPU Muon would be most of a step
     return config

@@ -30,7 +30,7 @@ def token_unit(model: TrainedModel) -> TokenDropUnit | str:
                 "The checkpoint is from the source-only start, before any token was dropped."
             )
             return unit if model.step > phase.steps.start else too_early
-    return f"Method {config.preset or config.method} drops no tokens in this run."
+    return f"Method {config.method} drops no tokens in this run."
 
 
 def restore_discriminators(workdir: Path, model: TrainedModel) -> list[Params]:

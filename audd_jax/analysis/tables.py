@@ -21,7 +21,6 @@ def settings(runs: list[Findings]) -> Table:
     configs = [flatten(found.run.record.config) for found in runs]
     for config in configs:  # a page that is passed on should not show the user's folders
         config |= {key: Path(config[key]).name for key in ("pretrained", "init_from")}
-        config["method"] = config["preset"] or config["method"]
     read = {key for found in runs for key in relevant(found.run.record.config)}
     differing = [
         key

@@ -85,7 +85,7 @@ def summarise(model: TrainedModel, predictions: Predictions) -> Result:
         "dataset": frames.dataset.name,
         "split": predictions.split,
         "stored_split": stored_name(frames.dataset, predictions.split, config.fold),
-        "method": config.preset or config.method,
+        "method": config.method,
         "step": model.step,
         "steps": config.steps,
         "selected_by": config.select_by,

@@ -60,7 +60,7 @@ def model_card(description: dict[str, Any], *, onnx: bool) -> str:
         "# Facial Action Unit detector\n",
         f"A {_text(config['model.trunk'])} backbone {network.description}, on "
         f"{config['model.image_size']} px faces, trained by the method "
-        f"{_text(config['preset'] or config['method'])} for {description['step']:,} steps from "
+        f"{_text(config['method'])} for {description['step']:,} steps from "
         f"{start}. Its faces are aligned as {_text(description['alignment'])}.\n",
         *([f"**Warning:** {_text(description['warning'])}\n"] if description["warning"] else []),
         "```\naudd predict THIS_FOLDER video.mp4 --out aus.csv\n```\n",

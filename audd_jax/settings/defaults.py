@@ -11,7 +11,7 @@ from audd_jax.tables import METHODS
 
 
 class Config(ConfigDict):
-    """Remembers the keys that were assigned. Presets and stored values leave those alone."""
+    """Remembers the keys that were assigned. Stored values leave those alone."""
 
     def __init__(self, *values: Any, **options: Any) -> None:
         super().__init__(*values, **options)
@@ -45,7 +45,6 @@ def defaults() -> ConfigDict:
             "aus": (),
             "fold": 1,
             "method": "audd",
-            "preset": "",  # the name that `method` had, if that stood for several values
             "definitions": "",  # stands for a config file that adds to `audd_jax.tables`
             "seed": 0,
             "epochs": 50,
@@ -77,27 +76,12 @@ def defaults() -> ConfigDict:
             "schedule": "step",
             "ramp_share": 0.0,
         },
-        "audd_plus": {"muon_gain": 6.0},
     }
     for method in (METHODS[name] for name in METHODS if METHODS[name].defaults):
         sections.setdefault(method.section, {}).update(method.defaults)
     for name, values in sections.items():
         ConfigDict.__setitem__(config, name, Config(values))
     return config.lock()
-
-
-def audd_plus(config: ConfigDict) -> dict[str, Any]:
-    """Returns the values that `--config.method=audd_plus` stands for."""
-    values = {"model.levelled": True, "degrade": True, "estimate_thresholds": True}
-    usual = (values | {"loss.balance": 0.5}).items()
-    chosen: dict[str, Any] = {key: value for key, value in usual if key not in assigned(config)}
-    if config.optimiser.name == "adamw" and (gain := config.audd_plus.muon_gain):
-        rate = float(f"{gain * config.optimiser.learning_rate:.12g}")
-        chosen |= {"optimiser.name": "muon", "optimiser.learning_rate": rate}
-    return chosen | {"method": "source"}
-
-
-PRESETS = {"audd_plus": audd_plus}
 
 
 def assigned(config: ConfigDict) -> set[str]:

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from audd_jax.models.architecture import Architecture
 from audd_jax.models.detector import Detector
 from audd_jax.ops.numerics import choose_numerics
-from audd_jax.settings.defaults import PRESETS, assigned, defaults
+from audd_jax.settings.defaults import assigned, defaults
 from audd_jax.tables import BACKBONES, CONFIGS, METHODS, NETWORKS
 from data_pipelines.atomic import CannotWrite, write_text
 from data_pipelines.errors import UserError
@@ -25,7 +25,7 @@ from data_pipelines.errors import UserError
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_FILLED_IN = {"definitions", "preset"}  # by the program
+_FILLED_IN = {"definitions"}  # by the program
 # Keys that change a result by rounding at most.
 _HOW_IT_RUNS = _FILLED_IN | {"data_dir", "micro_batches", "log_every", "validation_frames"}
 
@@ -118,17 +118,10 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     return from_flat(flatten(config) | parsed, chosen)
 
 
-def expand_preset(config: ConfigDict) -> ConfigDict:
-    if config.method not in PRESETS:
-        return config
-    return with_values(config, PRESETS[config.method](config) | {"preset": config.method})
-
-
 def relevant(config: ConfigDict) -> dict[str, Any]:
     """Returns the keys that can change this run's result, with their values."""
-    values = flatten(expand_preset(config))
-    unread = _HOW_IT_RUNS | {key for key in values if key.partition(".")[0] in PRESETS}
-    unread |= {"pretrained"} if config.init_from else {"keep_aus"}
+    values = flatten(config)
+    unread = _HOW_IT_RUNS | {"pretrained" if config.init_from else "keep_aus"}
     unread |= {"epochs"} if config.steps else set()
     unread |= {"checkpoint_every"} if config.select_by == "last" else set()
     if values["method"] in METHODS:

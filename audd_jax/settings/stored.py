@@ -27,18 +27,18 @@ ADDED: dict[str, Any] = {
     "audd.whole_tokens": False,
     "audd.discriminator_rate": 1.0,
     "keep_aus": False,
-    "preset": "",
     "definitions": "",
 }
 # Format 1 left these unset, so a study named a run for any value that its grid gave them.
 ONCE_UNSET = {"degrade", "estimate_thresholds", "model.levelled", "loss.balance"}
-# The stored run holds every value that the name stood for.
-RENAMED_METHODS = {"audd_plus": "source"}
+# Format 1 had this key, and there `audd_plus` was `source` with values that the run stored.
+_MUON_GAIN = "audd_plus.muon_gain"
 
 
 def stored_config(stored: Mapping[str, Any], *, skip_unknown: bool = False) -> ConfigDict:
     values = ADDED | {key: value for key, value in stored.items() if value is not None}
-    values["method"] = RENAMED_METHODS.get(values["method"], values["method"])
+    if values.pop(_MUON_GAIN, None) is not None and values["method"] == "audd_plus":
+        values["method"] = "source"
     for path in definitions_file(values["definitions"]):
         load_config(path)
     for key, table in (("model.trunk", BACKBONES), ("model.network", NETWORKS)):
@@ -58,5 +58,5 @@ def chosen_in_format_1(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in stored.items()
-        if key == "method" or value not in usual.get(key, [])
+        if key == "method" or (key != _MUON_GAIN and value not in usual.get(key, []))
     }

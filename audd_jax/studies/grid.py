@@ -13,7 +13,7 @@ from urllib.parse import quote
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
-from audd_jax.settings.defaults import PRESETS, assigned
+from audd_jax.settings.defaults import assigned
 from audd_jax.settings.loading import (
     find_file,
     flatten,
@@ -138,16 +138,9 @@ def _run(
         return "-".join([run_name(origin, config), *(quote(word, safe="=,") for word in words)])
 
     changed = {key for key in given if given[key] != usual[key]}
-    # Even at its usual value, a key changes a run if it displaces the steps or a preset's value.
+    # Even at its usual value, a key changes a run if it displaces the steps.
     displaced = {"epochs"} if base.steps and not config.steps else set()
-    if config.method in PRESETS:
-        preset = PRESETS[config.method](base)
-        displaced |= {
-            key for key in preset if given.get(key) == relevant(config)[key] != preset[key]
-        }
-    own = {key for key in given if config.method in PRESETS and key.split(".")[0] == config.method}
-    read = {*relevant(config), *own, "data_dir"}
-    settings = {key: value for key, value in given.items() if key in read}
+    settings = {key: value for key, value in given.items() if key in {*relevant(config), "data_dir"}}
     earlier = name(
         changed | (displaced & given.keys()) | (given.keys() & ONCE_UNSET - assigned(base))
     )

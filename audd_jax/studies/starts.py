@@ -13,17 +13,16 @@ import jax
 from ml_collections import ConfigDict
 
 from audd_jax.methods.method import source_only_steps
-from audd_jax.settings.loading import expand_preset, relevant, with_values
+from audd_jax.settings.loading import relevant, with_values
 from audd_jax.tables import METHODS
 from audd_jax.training.run import PlannedRun, train_as_planned
 from audd_jax.workdir.collapse import Collapsed
 
-_SOURCE_ONLY = {"method": "source", "preset": "", "target": "", "estimate_thresholds": False}
+_SOURCE_ONLY = {"method": "source", "target": "", "estimate_thresholds": False}
 
 
 def start_name(config: ConfigDict) -> str | None:
     """Returns a name that runs share if their first steps may be the same."""
-    config = expand_preset(config)
     # A checkpoint that labels choose may lie in the start, and hosts can't wait on one's lock.
     alone = config.select_by != "last" or jax.process_count() > 1
     if alone or not METHODS[config.method].starts_on_source:

@@ -18,8 +18,7 @@ from audd_jax.models.architecture import SITES, Architecture
 from audd_jax.models.parameters import parameter_shapes
 from audd_jax.ops.numerics import PRECISIONS
 from audd_jax.protocol import Protocol
-from audd_jax.settings.defaults import PRESETS
-from audd_jax.settings.loading import expand_preset, flatten, relevant
+from audd_jax.settings.loading import flatten, relevant
 from audd_jax.tables import BACKBONES, MEANS_OVER_IMAGES, METHODS, NETWORKS
 from audd_jax.training.optimiser import OPTIMISERS
 from audd_jax.training.step import mean_over_parts
@@ -49,7 +48,7 @@ _AT_MOST = {
 
 def check_config(config: ConfigDict) -> None:
     choices: dict[str, Collection[object]] = {
-        "method": [*METHODS, *PRESETS],
+        "method": METHODS,
         "fold": (1, 2, 3),
         "precision": PRECISIONS,
         "select_by": ("last", "target_validation"),
@@ -58,7 +57,7 @@ def check_config(config: ConfigDict) -> None:
         "optimiser.name": OPTIMISERS,
         "optimiser.schedule": SCHEDULES,
     }
-    values = flatten(config := expand_preset(config))
+    values = flatten(config)
     for key, allowed in choices.items():
         if values[key] not in allowed:
             _refuse(key, values[key], f"one of {', '.join(map(str, allowed))}")

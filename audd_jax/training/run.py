@@ -16,7 +16,7 @@ from audd_jax import hosts
 from audd_jax.methods.phase import State
 from audd_jax.protocol import Protocol, plan_protocol, refuse_leak, select, stored_name
 from audd_jax.settings.defaults import assigned
-from audd_jax.settings.loading import expand_preset, flatten, with_values
+from audd_jax.settings.loading import flatten, with_values
 from audd_jax.tables import METHODS
 from audd_jax.training.checks import (
     check_config,
@@ -61,7 +61,7 @@ def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
     check_config(config)
     chosen = {key: flatten(config)[key] for key in sorted({"method", *assigned(config)})}
     data_dir = Path(config.data_dir).expanduser()
-    asked = with_values(expand_preset(config), {"data_dir": str(data_dir)})
+    asked = with_values(config, {"data_dir": str(data_dir)})
     hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
     # A run that logged nothing has nothing to lose, so it may restart with other settings.
     stored = read_record(workdir) if workdir and _has_progress(workdir) else None
@@ -216,7 +216,7 @@ def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: in
         data += f" and {len(unlabelled):,} unlabelled of {unlabelled.dataset.name}"
     seen = sum(len(phase.steps) * phase.sampler.size for phase in trainer.phases)
     lines = [
-        f"{'Resuming' if start else 'Training'} {config.preset or config.method} in {workdir}, "
+        f"{'Resuming' if start else 'Training'} {config.method} in {workdir}, "
         f"from step {start:,} to {config.steps:,} ({seen / len(labelled):.2f} epochs in all)",
         f"AUs {' '.join(map(str, config.aus))}; {data}",
         f"{jax.device_count()} x {jax.devices()[0].device_kind} on {jax.process_count()} host(s), "

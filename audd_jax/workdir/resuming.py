@@ -25,16 +25,13 @@ _IDENTITY = {"source", "target", "fold", "seed", "model.trunk", "model.network"}
 def stored_values(config: ConfigDict, chosen: dict[str, Any], stored: Record) -> dict[str, Any]:
     """Returns the stored values of the keys that the user never chose, since defaults change."""
     before, fixed = flatten(stored.config), {*chosen, *stored.chosen, *_IDENTITY} - {"method"}
-    presets_keys = [key for key in fixed if key.startswith(f"{config.preset}.")]
-    if chosen["method"] != stored.chosen["method"] or any(
-        flatten(config)[key] != before[key] for key in presets_keys
-    ):
+    if chosen["method"] != stored.chosen["method"]:
         return {}
     # Format 1 recorded no code, and let a config's steps hide the user's epochs.
     newly = stored.code and ("epochs" in chosen) != ("epochs" in stored.chosen)
     if newly or ("epochs" in fixed and config.epochs != before["epochs"]):
         fixed |= {"steps"}
-    return {key: before[key] for key in {*relevant(stored.config), "epochs", "preset"} - fixed}
+    return {key: before[key] for key in {*relevant(stored.config), "epochs"} - fixed}
 
 
 def check_resumable(
