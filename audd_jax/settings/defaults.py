@@ -60,7 +60,7 @@ def defaults() -> ConfigDict:
             "init_from": "",  # a workdir, an export or a hub name; takes the place of `pretrained`
             "keep_aus": True,  # those of `init_from` that the run has no labels for
             "precision": "auto",
-            "micro_batches": 1,
+            "micro_batches": 0,  # as few as fit the device
             "log_every": 50,
             "checkpoint_every": 1000,
             "validation_frames": 4096,

@@ -19,17 +19,17 @@ from audd_jax.models.parameters import parameter_shapes
 from audd_jax.ops.numerics import PRECISIONS
 from audd_jax.protocol import Protocol
 from audd_jax.settings.defaults import PRESETS
-from audd_jax.settings.loading import expand_preset, flatten, relevant
+from audd_jax.settings.loading import expand_preset, flatten
 from audd_jax.tables import BACKBONES, MEANS_OVER_IMAGES, METHODS, NETWORKS
 from audd_jax.training.optimiser import OPTIMISERS
-from audd_jax.training.step import mean_over_parts
+from audd_jax.training.parts import mean_over_parts
 from audd_jax.training.trainer import Trainer
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.errors import UserError
 from data_pipelines.faces.geometry import AS_GIVEN, CROP_SIZE, MESH_POINTS
 
 _LARGEST_FOR_A_CPU = 128  # pixels
-_MAY_BE_ZERO = ("seed",)  # every other whole number counts something
+_MAY_BE_ZERO = ("seed", "micro_batches")  # every other whole number counts something
 _BELOW = {"source_only_share": 1, "optimiser.ramp_share": 1}
 MOST_STEPS = 10**9  # also the limit of any whole number that has none of its own
 MOST_IMAGES = 16_384  # in a step
@@ -80,10 +80,6 @@ def check_config(config: ConfigDict) -> None:
     if len(set(config.aus)) < len(config.aus):
         _refuse("aus", config.aus, "without repeats")
     _check_model(Architecture(**config.model), config.method)
-    devices = jax.device_count()
-    if config.batch_size % (devices * config.micro_batches) and "batch_size" in relevant(config):
-        parts = f"{devices} device(s) times micro_batches={config.micro_batches}"
-        _refuse("batch_size", config.batch_size, f"a multiple of {parts}")
 
 
 def check_length(config: ConfigDict) -> None:
@@ -111,7 +107,7 @@ def check_data(trainer: Trainer, protocol: Protocol) -> None:
 
 def check_division(trainer: Trainer, state: State) -> None:
     """Devices and micro-batches each see a part of the batch, so the loss must be a mean."""
-    name, parts = trainer.config.method, jax.device_count() * trainer.config.micro_batches
+    name, parts = trainer.config.method, jax.device_count() * trainer.step.micro_batches
     if parts == 1 or (name in MEANS_OVER_IMAGES and METHODS.is_shipped(name)):
         return
     if not all(is_mean_over_images(phase, jax.device_get(state)) for phase in trainer.phases):

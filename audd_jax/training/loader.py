@@ -1,5 +1,6 @@
 """Each step's batch, as its phase asks for it."""
 
+import math
 from collections.abc import Sequence
 
 import grain
@@ -8,7 +9,7 @@ import numpy as np
 
 from audd_jax.devices import divide, own_share
 from audd_jax.evaluation.scoring import Faces, read_faces
-from audd_jax.methods.phase import Phase
+from audd_jax.methods.phase import Phase, Sampler
 from audd_jax.protocol import Frames
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.cameras import vary_camera
@@ -21,16 +22,15 @@ def load_batches(
     phases: Sequence[Phase],
     labelled: Frames,
     unlabelled: Frames | None,
-    micro_batches: int,
     varied: bool = False,
 ) -> grain.MapDataset:
     """Returns each step's batch on the devices, by step, so that `batches[step:]` resumes exactly.
 
     A batch has "labelled" and "labels", and "landmarks" and "unlabelled" where they are needed.
-    The labels of `unlabelled` are never read.
+    The labels of `unlabelled` are never read. Padding repeats the first frames, without labels.
     """
     detector, seed = phases[0].detector, phases[0].seed
-    labels, parts = labelled.labels(detector.aus), jax.device_count() * micro_batches
+    labels = labelled.labels(detector.aus)
     samplers = [phase.sampler.over(labelled, seed) for phase in phases]
     targets = [shuffled(len(unlabelled or [0]), each.sampler.size, 2 * seed + 1) for each in phases]
 
@@ -46,18 +46,23 @@ def load_batches(
 
     def load(step: int) -> dict[str, np.ndarray]:
         index = phase_index(phases, step)
-        drawn, whole = samplers[index](step), parts * phases[index].sampler.group
-        # A group is never split, so groups without labels are added until they divide.
-        slots = own_share(np.arange(-(-len(drawn) // whole) * whole))
+        drawn = samplers[index](step)
+        slots = own_share(np.arange(padded_size(phases[index].sampler)))
         chosen, padding = drawn[slots % len(drawn)], slots >= len(drawn)
         batch = {"labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])}
         batch["labelled"], batch["landmarks"] = faces(labelled.where(chosen), slots, step, 0)
         if phases[index].adapts and unlabelled is not None:
-            frames = unlabelled.where(own_share(targets[index](step)))
+            frames = unlabelled.where(targets[index](step)[slots % len(drawn)])
             batch["unlabelled"], _ = faces(frames, slots, step, 1)
         return batch
 
     return grain.MapDataset.range(phases[-1].steps.stop).map(load).map(divide)
+
+
+def padded_size(sampler: Sampler) -> int:
+    """Returns the smallest batch that holds the sampler's and gives each device whole groups."""
+    whole = jax.device_count() * sampler.group
+    return math.ceil(sampler.size / whole) * whole
 
 
 def phase_index(phases: Sequence[Phase], step: int) -> int:

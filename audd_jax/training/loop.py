@@ -12,7 +12,9 @@ from tqdm import tqdm
 from audd_jax import hosts
 from audd_jax.methods.phase import State, model_params
 from audd_jax.protocol import Protocol
+from audd_jax.training.checks import check_division
 from audd_jax.training.loader import load_batches
+from audd_jax.training.memory import compile_to_fit, memory_limit
 from audd_jax.training.meter import Meter
 from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.training.validation import Validation
@@ -30,7 +32,7 @@ def run_loop(
 ) -> None:
     config, start = trainer.config, int(state.step)
     frames = protocol.labelled, protocol.unlabelled
-    batches = load_batches(trainer.phases, *frames, config.micro_batches, config.vary_camera)[:end]
+    batches = load_batches(trainer.phases, *frames, config.vary_camera)[:end]
     validation = Validation(trainer.detector, protocol, trainer.loss, config.validation_frames)
     _compile(trainer, state, batches)
     meter = Meter()
@@ -96,7 +98,10 @@ def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> None:
     print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
     sampled = np.linspace(int(state.step), len(batches) - 1, _SAMPLED_STEPS).astype(int).tolist()
     kinds = {jax.tree.structure(trainer.inputs(step)): step for step in sampled}
-    trainer.step.compile(state, [(trainer.inputs(step), batches[step]) for step in kinds.values()])
+    examples, first = [(trainer.inputs(at), batches[at]) for at in kinds.values()], trainer.step
+    compile_to_fit(trainer, state, examples, memory_limit())
+    if trainer.step is not first:
+        check_division(trainer, state)
 
 
 def _progress_bar(start: int, steps: int) -> tqdm:

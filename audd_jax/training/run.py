@@ -107,7 +107,7 @@ def train_as_planned(
     with (
         claimed(workdir) if hosts.is_first() else nullcontext(),
         _in_use(protocol),
-        _memory_advice(config),
+        _memory_advice(trainer),
     ):
         state = _open(trainer, planned, workdir)
         if int(state.step) == config.steps:
@@ -189,17 +189,15 @@ def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
 
 
 @contextmanager
-def _memory_advice(config: ConfigDict) -> Iterator[None]:
+def _memory_advice(trainer: Trainer) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        share = config.batch_size // jax.device_count()
-        more = [parts for parts in range(config.micro_batches + 1, share + 1) if share % parts == 0]
-        remedy = (
-            f"pass --config.micro_batches={more[0]}" if more else "choose a smaller model or batch"
-        )
+        images, remedy = trainer.images_on_a_device, "choose a smaller model"
+        if (in_a_part := math.ceil(images / trainer.step.micro_batches)) > 1:
+            remedy = f"pass --config.micro_batches={math.ceil(images / (in_a_part - 1))}"
         raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 
 

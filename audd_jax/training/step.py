@@ -17,6 +17,7 @@ from audd_jax.methods.losses import AuLoss
 from audd_jax.methods.phase import Batch, Faces, Loss, Metrics, Phase, State, Trained
 from audd_jax.models.architecture import Architecture
 from audd_jax.training.augmentation import blur_and_noise, crop_and_flip, follow_crop_and_flip
+from audd_jax.training.parts import mean_gradients
 from data_pipelines.batches import centre, framed_size
 from data_pipelines.faces.geometry import CROP_SIZE
 
@@ -51,10 +52,10 @@ class Step:
             unlabelled = None
             if phase.adapts:  # augmented alike, or an adversary could tell the domains by that
                 unlabelled = augment(batch["unlabelled"], None, degrade, key=keys[1])
-            # Padding adds nothing to a sum, and must not count in its mean.
-            gain = len(labels) * jax.lax.axis_size(AXIS) / phase.sampler.size
+            padding = len(labels) * jax.lax.axis_size(AXIS) - phase.sampler.size
+            gradients_of = partial(mean_gradients, group=phase.sampler.group, padding=padding)
             rates = {name: inputs.learning_rate * phase.rate_factor(name) for name in state.params}
-            apply = partial(_apply_gradients, optimiser, rates, micro_batches, gain)
+            apply = partial(_apply_gradients, optimiser, rates, micro_batches, gradients_of)
             parent = state.kept.get("parent")
             taught: Any = parent and phase.detector.for_inference().apply(
                 {"params": parent}, labelled.images
@@ -66,21 +67,22 @@ class Step:
         self.pmapped = jax.pmap(
             step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0
         )
-        self._programs: dict[Any, Any] = {}
+        self.micro_batches = micro_batches
+        self.programs: dict[Any, Any] = {}
 
     def compile(self, state: State, examples: Iterable[tuple[StepInputs, Any]]) -> None:
         """Compiles for these inputs and their batches, each while the next is being traced."""
         with ThreadPoolExecutor() as threads:
             jobs: dict[Any, Future[Any]] = {}
             for inputs, batch in examples:
-                if (kind := jax.tree.structure(inputs)) not in self._programs | jobs:
+                if (kind := jax.tree.structure(inputs)) not in self.programs | jobs:
                     jobs[kind] = threads.submit(self.pmapped.lower(state, inputs, batch).compile)
-            self._programs |= {kind: job.result() for kind, job in jobs.items()}
+            self.programs |= {kind: job.result() for kind, job in jobs.items()}
 
     def __call__(self, state: State, inputs: StepInputs, batch: Any) -> tuple[State, Metrics]:
-        if (kind := jax.tree.structure(inputs)) not in self._programs:
+        if (kind := jax.tree.structure(inputs)) not in self.programs:
             self.compile(state, [(inputs, batch)])
-        return self._programs[kind](state, inputs, batch)
+        return self.programs[kind](state, inputs, batch)
 
 
 def _augment(
@@ -111,22 +113,19 @@ def _apply_gradients(
     optimiser: optax.GradientTransformation,
     rates: Mapping[str, Any],
     micro_batches: int,
-    gain: float,
+    gradients_of: Callable[..., tuple[Any, Metrics]],
     state: State,
     loss: Loss,
     batch: Batch,
     trained: Trained,
     parts: int = 0,
 ) -> tuple[State, Metrics]:
-    def gradients(part: Batch) -> tuple[Any, Metrics]:
-        (value, metrics), grads = jax.value_and_grad(
-            lambda groups: loss(state.params | groups, part), has_aux=True
-        )({name: state.params[name] for name in trained})
-        return optax.tree.scale(gain, (grads, metrics | {"loss": value}))
-
-    grads, metrics = mean_over_parts(gradients, batch, parts or micro_batches)
-    if jax.lax.axis_size(AXIS) > 1:  # on one device XLA would still copy every gradient
-        grads, metrics = jax.lax.pmean((grads, metrics), AXIS)
+    grads, metrics = gradients_of(
+        lambda groups, part: loss(state.params | groups, part),
+        {name: state.params[name] for name in trained},
+        batch,
+        parts or micro_batches,
+    )
     params, moments = dict(state.params), dict(state.optimiser)
     for name, trains in trained.items():
         before = params[name], moments[name]
@@ -137,18 +136,3 @@ def _apply_gradients(
             after if trains is True else optax.tree.where(trains, after, before)
         )
     return state.replace(params=params, optimiser=moments), metrics
-
-
-def mean_over_parts(compute: Callable[[Batch], Any], batch: Batch, parts: int) -> Any:
-    """Accumulates, so that only one part's activations are in memory at a time."""
-    if parts == 1:
-        return compute(batch)
-    stacked = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
-    shapes = jax.eval_shape(compute, jax.tree.map(lambda array: array[0], stacked))
-
-    def add(total: Any, part: Batch) -> tuple[Any, None]:
-        return jax.tree.map(lambda sum_, new: sum_ + new / parts, total, compute(part)), None
-
-    # XLA:CPU runs convolution gradients inside a loop many times slower.
-    unroll = jax.default_backend() == "cpu"
-    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), stacked, unroll=unroll)[0]

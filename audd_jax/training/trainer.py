@@ -17,7 +17,7 @@ from audd_jax.models.architecture import Tensors
 from audd_jax.models.parameters import Params, initialise, parameter_shapes
 from audd_jax.settings.loading import build_detector
 from audd_jax.tables import METHODS
-from audd_jax.training.loader import phase_index
+from audd_jax.training.loader import padded_size, phase_index
 from audd_jax.training.optimiser import build_optimiser
 from audd_jax.training.step import Step, StepInputs
 from audd_jax.training.warm_start import carry_over
@@ -43,9 +43,15 @@ class Trainer:
             tuple(au in inherited for au in config.aus) if inherited else (),
         )
         self.optimiser = build_optimiser(config.optimiser)
-        self.step = Step(
-            self.phases, self.loss, self.optimiser, config.micro_batches, config.degrade
-        )
+        self.step = self.step_in(config.micro_batches or 1)
+
+    def step_in(self, parts: int) -> Step:
+        return Step(self.phases, self.loss, self.optimiser, parts, self.config.degrade)
+
+    @property
+    def images_on_a_device(self) -> int:
+        """Returns the labelled images of a step, in the last phase, that each device takes."""
+        return padded_size(self.phases[-1].sampler) // jax.device_count()
 
     def inputs(self, step: int) -> StepInputs:
         phase = self.phases[index := phase_index(self.phases, step)]

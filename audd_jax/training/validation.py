@@ -74,7 +74,7 @@ class Validation:
         if not (frames := self.protocol.validation):
             return None
         try:
-            batches = load_batches([replace(phase, steps=range(count))], frames, None, 1)
+            batches = load_batches([replace(phase, steps=range(count))], frames, None)
         except UserError:
             return None
         program = _on_all_devices(predict, self.detector, self.loss)

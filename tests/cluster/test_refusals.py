@@ -25,9 +25,9 @@ def refusal(settings, tmp_path):
     return run
 
 
-def test_a_mistyped_key_and_a_batch_that_does_not_divide(refusal):
+def test_a_mistyped_key_and_a_value_out_of_range(refusal):
     assert "Did you mean batch_size?" in refusal({"bach_size": 8})
-    assert "multiple of 4 device(s)" in refusal({"batch_size": 6})
+    assert "at least 1" in refusal({"batch_size": 0})
 
 
 def test_a_busy_workdir_and_one_from_the_future(refusal, tiny_run, tmp_path):

@@ -124,7 +124,7 @@ def test_padding_keeps_each_task_whole_and_its_extra_ones_unlabelled(rig, monkey
     monkeypatch.setattr(scoring, "read_pixels", lambda dataset, rows, side: rows)
     record, protocol, _ = plan_run(tiny_marl(data_dir=rig))
     trainer = Trainer(record.config)
-    batch = jax.device_get(load_batches(trainer.phases, protocol.labelled, None, 1)[0])
+    batch = jax.device_get(load_batches(trainer.phases, protocol.labelled, None)[0])
     rows, labels = batch["labelled"].reshape(8, 4), batch["labels"].reshape(8, -1)
     subjects = protocol.labelled.dataset.frames["subject"].to_numpy()[rows[:5]]
     assert len(set(rows[:5].ravel())) == 20 and (subjects == subjects[:, :1]).all()

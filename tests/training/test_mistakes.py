@@ -30,7 +30,7 @@ def complaint(capsys, *words):
         ({"model.image_size": 16 * 10**6}, "at most 1,024"),
         ({"model.stage_depths": "1,1,1000000"}, "at most 64 each"),
         ({"model.width": 4096, "model.block_depth": 64}, "2,000,000,000 parameters"),
-        ({"batch_size": 6}, "multiple of 4 device(s)"),
+        ({"micro_batches": -1}, "at least 0"),
         ({"method": "auud"}, "one of source, adversarial"),
         ({"fold": 0}, "one of 1, 2, 3"),
         ({"audd.drop_ratio": 1}, "below 1"),

@@ -58,7 +58,7 @@ def test_one_device_with_accumulation_equals_four(tiny_run, data_dir, tmp_path):
         "source": "left",
         "target": "right",
         "data_dir": data_dir,
-        "micro_batches": 2,
+        "micro_batches": 3,  # which 8 images do not fill
     }
     processes.train(workdir, settings, devices=1).succeeds()
     on_one, on_four = parameters(workdir) - before, parameters(tiny_run) - before

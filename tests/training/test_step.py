@@ -117,7 +117,7 @@ def test_augmentation_gives_every_crop_and_both_flips():
 def test_each_pass_holds_every_frame_once_in_a_new_order_with_its_label(data_dir):
     frames = Frames(open_dataset(data_dir, "left"), np.arange(10, 34))
     trainer = Trainer(tiny_config(aus="1,2,4,6,12", method="source", **{"model.image_size": 224}))
-    batches = jax.device_get(list(load_batches(trainer.phases, frames, None, 1)[:6]))
+    batches = jax.device_get(list(load_batches(trainer.phases, frames, None)[:6]))
     shown = np.concatenate([batch["labelled"] for batch in batches]).reshape(48, -1)
     stored = [Image.open(io.BytesIO(frames.dataset.jpeg(row))) for row in frames.rows]
     distances = cdist(shown, np.reshape(stored, (24, -1)), "chebyshev")
