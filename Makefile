@@ -30,6 +30,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --no-compile -e .
 	touch $@
 
+.venv/gpu-compiler: benchmarks/gpu/requirements.txt | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/pip install -q --no-compile --no-deps --target $@ -r $<
+
 # One of pyproject.toml's extras.
 .venv/installed-%: requirements.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --no-compile -e '.[$*]'

@@ -79,9 +79,13 @@ class Trainer:
         """Returns the state with which the phase of this index starts, on the devices."""
         return replicate(self.phases[index].begin(jax.device_get(state), key=self._key(2, index)))
 
-    def restored_state(self, workdir: Path) -> State:
+    def blank_state(self) -> State:
+        """Returns a state of the run's shapes, on the host."""
         zeros = self._state_around(jax.tree.map(_zeros_like, parameter_shapes(self.detector)))
-        shapes = checkpoint_items(self.phases[0].begin(zeros, key=self._key(2, 0)))
+        return self.phases[0].begin(zeros, key=self._key(2, 0))
+
+    def restored_state(self, workdir: Path) -> State:
+        shapes = checkpoint_items(self.blank_state())
         _, items = load_first_intact(workdir, saved_steps(workdir), shapes)
         rest = items["training"]
         params = rest["params"] | items["params"]
