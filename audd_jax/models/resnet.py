@@ -8,7 +8,7 @@ import flax.linen as nn
 from audd_jax import ops
 from audd_jax.models.architecture import Architecture
 from audd_jax.models.layers import FrozenBatchNorm, call_traced_once, conv
-from audd_jax.ops import Maps, Numerics
+from audd_jax.ops import Maps, Numerics, gpu
 
 BASIC, BOTTLENECK = ((3, 3), 1), ((1, 3, 1), 4)
 TIMM_NAMES = {
@@ -47,9 +47,12 @@ class ConvNorm(nn.Module):
     def __call__(self, x: Maps) -> Maps:
         sizes = self.features, self.size, self.stride
         x = conv(*sizes, self.numerics, bit=self.kind.bit, use_bias=False, name="conv")(x)
-        if self.kind.bit:
-            return nn.GroupNorm(min(32, self.features), epsilon=1e-5, dtype=x.dtype, name="norm")(x)
-        return FrozenBatchNorm(name="norm")(x)
+        if not self.kind.bit:
+            return FrozenBatchNorm(name="norm")(x)
+        groups, epsilon = min(32, self.features), 1e-5
+        if self.numerics.on_gpu and not self.is_initializing():
+            return gpu.group_norm(x, self.variables["params"]["norm"], groups, epsilon)
+        return nn.GroupNorm(groups, epsilon=epsilon, dtype=x.dtype, name="norm")(x)
 
 
 class ResidualUnit(nn.Module):

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from audd_jax import ops
 from audd_jax.models.layers import call_traced_once, dense
-from audd_jax.ops import Heads, Numerics
+from audd_jax.ops import Heads, Numerics, gpu
 
 # What the `transformers` library calls the tensors that all its vision transformers have.
 HUGGING_FACE_NAMES = {
@@ -66,18 +66,25 @@ class Encoder(nn.Module):
     def __call__(self, tokens: Tokens) -> Tokens:
         x, (batch, length, width) = tokens.values, tokens.values.shape
 
+        def branch_start(name: str, layer: str, features: int, x: Array) -> Array:
+            if self.numerics.on_gpu and not self.is_initializing():
+                weights = (self.variables["params"][each] for each in (f"{name}_norm", layer))
+                return gpu.layer_norm_and_dense(x, *weights, self.epsilon, self.numerics)
+            normalised = layer_norm(self.epsilon, f"{name}_norm")(x)
+            return dense(features, self.numerics, layer)(normalised)
+
         def branch_end(name: str, hidden: Array) -> Array:
             change = dense(width, self.numerics, f"{name}_out")(hidden)
             return LayerScale(name=f"{name}_gain")(change) if self.layer_scale else change
 
-        qkv = dense(3 * width, self.numerics, "qkv")(layer_norm(self.epsilon, "attention_norm")(x))
+        qkv = branch_start("attention", "qkv", 3 * width, x)
         query, key, value = (
             part.reshape(batch, length, self.heads, -1) for part in jnp.split(qkv, 3, axis=-1)
         )
         x += branch_end(
             "attention", tokens.attend(query, key, value, self.numerics).reshape(x.shape)
         )
-        hidden = dense(4 * width, self.numerics, "mlp_in")(layer_norm(self.epsilon, "mlp_norm")(x))
+        hidden = branch_start("mlp", "mlp_in", 4 * width, x)
         return tokens.replace(values=x + branch_end("mlp", ops.gelu(hidden, self.numerics)))
 
 

@@ -26,7 +26,8 @@ def convolve(
     padding: convolutions.Padding,
     numerics: Numerics,
 ) -> Maps:
-    if len(kernel) == 1:
+    # Among products, a GPU would transpose the maps to and from each convolution.
+    if len(kernel) == 1 and not numerics.on_gpu:
         return dot(x[:, ::stride, ::stride], kernel[0, 0], numerics)
     faster = numerics.on_cpu and convolutions.fastest(kernel.shape, stride, padding, numerics)
     if faster:
@@ -47,7 +48,7 @@ def attend(query: Heads, key: Heads, value: Heads, numerics: Numerics) -> Heads:
     _, queries, _, features = query.shape
     # JAX differentiates cuDNN's kernel only at even lengths. A spare query changes no other.
     fits_cudnn = features % 8 == 0 and features <= 128 and key.shape[1] % 2 == 0
-    if numerics.platform == "gpu" and query.dtype == jnp.bfloat16 and fits_cudnn:
+    if numerics.on_gpu and query.dtype == jnp.bfloat16 and fits_cudnn:
         query = jnp.pad(query, ((0, 0), (0, queries % 2), (0, 0), (0, 0)))
         return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")[:, :queries]
     with jax.default_matmul_precision(numerics.precision):
@@ -66,4 +67,9 @@ def max_pool(x: Maps, before: int, numerics: Numerics) -> Maps:
 def gelu(x: Array, numerics: Numerics) -> Array:
     if numerics.on_cpu:  # JAX's takes erfc, and a quarter longer
         return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
-    return jax.nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)
+
+    def exact(x: Array) -> Array:
+        return jax.nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)
+
+    # A GPU computes the erfc again sooner than it stores and reads it.
+    return (jax.checkpoint(exact) if numerics.on_gpu else exact)(x)

@@ -23,6 +23,10 @@ class Numerics:
         return self.platform == "cpu"
 
     @property
+    def on_gpu(self) -> bool:
+        return self.platform == "gpu"
+
+    @property
     def is_bfloat16(self) -> bool:
         return self.operands == jnp.bfloat16
 
