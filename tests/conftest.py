@@ -20,6 +20,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Started first, so that no worker is left with one of them at the end.
 LONGEST = (
     "test_install",
+    "test_gpu_programs",
     "test_runs",
     "test_paper_configs",
     "test_hosts",

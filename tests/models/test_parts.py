@@ -143,6 +143,27 @@ def test_the_cpus_gelu_equals_jaxs():
     assert_same(lambda x: gelu(x, CPU), lambda x: gelu(x, Numerics()), normal(99), tolerance=1e-6)
 
 
+@pytest.mark.slow
+def test_the_gpus_forms_of_base_equal_the_plain_ones_on_the_same_parameters():
+    sizes = replace(BASE, stage_depths=(1, 1, 1), stem_width=16, image_size=32)
+    sizes = replace(sizes, width=8, heads=2, block_depth=1)
+    plain, on_gpu = (Detector(sizes, (1, 2), Numerics(platform=each)) for each in ("any", "gpu"))
+    rng = np.random.default_rng(0)
+    # Scales of one and biases of zero would hide where they are applied.
+    params = jax.tree.map(
+        lambda leaf: rng.normal(0.2, 0.5, leaf.shape).astype(np.float32), parameter_shapes(on_gpu)
+    )
+    images = normal(2, 32, 32, 3)
+    ours, theirs = (
+        value_and_cotangents(
+            lambda params, model=model: model.apply(params, images), {"params": params}
+        )
+        for model in (on_gpu, plain)
+    )
+    for found, expected in zip(*map(jax.tree.leaves, (ours, theirs)), strict=True):
+        assert np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected)
+
+
 @pytest.mark.parametrize(("platform", "ours"), [("cpu", True), ("gpu", False)])
 def test_only_a_cpu_takes_our_own_kernels_the_head_included(platform, ours):
     detector = Detector(SMALL, (1, 2), Numerics(platform=platform))

@@ -1,5 +1,7 @@
 """However a batch is divided among devices and parts, the update is that of the whole batch."""
 
+import math
+
 import jax
 import numpy as np
 import pytest
@@ -7,8 +9,10 @@ import pytest
 from audd_jax.devices import AXIS
 from audd_jax.methods.phase import Batch, Faces
 from audd_jax.protocol import Frames
+from audd_jax.training import memory
 from audd_jax.training.loader import load_batches
 from audd_jax.training.parts import mean_gradients
+from audd_jax.training.step import Step
 from audd_jax.training.trainer import Trainer
 from data_pipelines.storage.dataset import open_dataset
 from tests.tiny import flattened, tiny_config
@@ -44,10 +48,10 @@ def test_padding_counts_in_no_gradient_and_no_metric(devices, groups, group, par
 
 
 @pytest.mark.slow
-def test_an_uneven_batch_on_four_devices_gives_the_update_of_one(data_dir, method="audd"):
+def test_an_uneven_batch_on_four_devices_gives_the_update_of_one(data_dir):
     settings = {"batch_size": 5, "source_only_share": 0, "precision": "float32"}
     plain = {"optimiser.name": "sgd", "optimiser.learning_rate": 0.1, "model.image_size": 32}
-    config = tiny_config(aus="1,2", method=method, **settings, **plain)
+    config = tiny_config(aus="1,2", **settings, **plain)
     on_four, on_one = Trainer(config), Trainer(config)
     domains = (Frames(open_dataset(data_dir, name), np.arange(20)) for name in ("left", "right"))
     padded = load_batches(on_four.phases, *domains)[0]
@@ -67,3 +71,32 @@ def test_an_uneven_batch_on_four_devices_gives_the_update_of_one(data_dir, metho
     np.testing.assert_allclose(flattened(metrics), flattened(wanted), rtol=1e-4)
     for name, move in expected.items():
         assert np.linalg.norm(found[name] - move) <= 1e-3 * np.linalg.norm(move), name
+
+
+def compiled_in(monkeypatch, limit, **settings):
+    """Returns the parts tried, where a step needs 10 bytes, 20 of workspace, and 10 an image."""
+    tried = []
+
+    def compile(step, state, examples):
+        tried.append(step.micro_batches)
+        step.programs = {None: (10, 20 + 10 * -(-36 // step.micro_batches))}
+
+    monkeypatch.setattr(Step, "compile", compile)
+    monkeypatch.setattr(memory, "bytes_needed", lambda needs: needs)
+    trainer = Trainer(tiny_config(aus="1", batch_size=4 * 36, **settings))
+    memory.compile_to_fit(trainer, None, [], limit)
+    assert trainer.step.micro_batches == tried[-1]
+    return tried
+
+
+@pytest.mark.parametrize(
+    ("limit", "tried"),
+    [(math.inf, [1]), (440, [1]), (430, [1, 2]), (160, [1, 3, 4]), (20, [1, 36])],
+)
+def test_the_fewest_parts_that_leave_a_tenth_free_are_chosen(monkeypatch, limit, tried):
+    assert compiled_in(monkeypatch, limit) == tried
+
+
+@pytest.mark.parametrize("parts", [1, 5])
+def test_a_given_number_of_parts_holds(monkeypatch, parts):
+    assert compiled_in(monkeypatch, 20, micro_batches=parts) == [parts]

@@ -66,6 +66,7 @@ def test_the_gpu_step_can_be_differentiated_through_cudnn_attention(method, monk
     )
     # 16 tokens, of which 13 are left after dropping: an odd number, as `base`'s 133 is.
     settings = {"model.image_size": 64, "audd.drop_ratio": 0.25, "micro_batches": 2}
+    settings["batch_size"] = 12  # 3 on a device, so a part is padded
     trainer = Trainer(tiny_config(aus="1,2", method=method, source_only_share=0, **settings))
     drawn = inputs_for(trainer, 0, 0) if method == "audd" else trainer.inputs(0)
     inputs = trainer.initial_state(None), drawn, divide(random_pixels(trainer.config))
