@@ -7,7 +7,6 @@ from functools import partial
 import grain
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from audd_jax import hosts
 from audd_jax.methods.phase import State, model_params
@@ -23,6 +22,7 @@ from audd_jax.workdir.collapse import Collapsed, collapse_warning, fall, validat
 from audd_jax.workdir.logs import Logs, Row
 from audd_jax.workdir.saver import Saver
 from data_pipelines.batches import prefetch
+from data_pipelines.progress import is_watched, progress_bar, say
 
 _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 
@@ -39,8 +39,17 @@ def run_loop(
     with (
         closing(prefetch(batches[start:])) as stream,
         hosts.stop_requests() as should_stop,
-        _progress_bar(start, end) as progress,
+        progress_bar(
+            None,
+            "training",
+            end,
+            initial=start,
+            unit="step",
+            leave=True,
+            disable=not hosts.is_first(),
+        ) as progress,
     ):
+        _log(f"step {start:,} of {end:,}")
         for done, batch in enumerate(stream, start + 1):
             inputs = trainer.inputs(done - 1)
             phase = trainer.phases[inputs.phase]
@@ -70,8 +79,9 @@ def run_loop(
                 stopping = stopping or (jax.process_count() == 1 and should_stop(done))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
+            _log(f"step {done:,} of {end:,}, {_summary(logs.rows)}")
             if due and (warning := collapse_warning(logs.rows, config.steps)):
-                progress.write(f"WARNING: {warning}", file=sys.stderr)
+                say(f"WARNING: {warning}")
             validated = validations(logs.rows)
             # One fall may be a stumble. Nothing is saved until the run has recovered from it.
             if fall(validated) and (fall(validated[:-1]) or done == end):
@@ -104,15 +114,10 @@ def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> None:
         check_division(trainer, state)
 
 
-def _progress_bar(start: int, steps: int) -> tqdm:
-    return tqdm(
-        initial=start,
-        total=steps,
-        desc="training",
-        unit="step",
-        mininterval=0.2 if sys.stderr.isatty() else 30,  # a cluster's log should stay readable
-        disable=not hosts.is_first(),
-    )
+def _log(text: str) -> None:
+    """A redirected log gets whole lines in place of the bar."""
+    if hosts.is_first() and not is_watched():
+        say(f"training: {text}")
 
 
 def _summary(rows: list[Row]) -> str:
