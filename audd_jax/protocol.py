@@ -154,13 +154,16 @@ def plan_protocol(config: ConfigDict, *, adapts: bool, labels_from: str) -> Prot
     also = ["test"] if labels_from == "source" and target and has_parts(teacher) else []
     labelled = select(teacher, config, "train", *also)
     test = default_test(target if target is not None and target.aus else teacher, config)
-    twins = _twins_of(test, labelled)
-    labelled = labelled.where(~np.isin(labelled.column("subject"), twins))
+    labelled, twins = _without_twins(labelled, test)
+    unlabelled = None
+    if adapts:
+        unlabelled, more = _without_twins(select(datasets["target"], config, "train"), test)
+        twins = sorted({*twins, *more})
     selection = select(target or teacher, config, "val").with_any_label(aus)
     protocol = Protocol(
         aus,
         _required(labelled.with_any_label(aus), "labelled train", fold),
-        _required(select(datasets["target"], config, "train"), "train", fold) if adapts else None,
+        None if unlabelled is None else _required(unlabelled, "train", fold),
         select(teacher, config, "val").with_any_label(aus),
         test,
         None if config.select_by == "last" else _required(selection, "labelled val", fold),
@@ -170,12 +173,13 @@ def plan_protocol(config: ConfigDict, *, adapts: bool, labels_from: str) -> Prot
     return protocol
 
 
-def _twins_of(test: Frames, labelled: Frames) -> list[str]:
-    """Returns the other IDs under which a dataset has a test picture, as web photographs may."""
-    if labelled.dataset is not test.dataset:
-        return []
-    repeated = np.isin(labelled.column("digest"), test.column("digest"))
-    return sorted(set(labelled.column("subject")[repeated]) - set(test.column("subject")))
+def _without_twins(train: Frames, test: Frames) -> tuple[Frames, list[str]]:
+    """Leaves out and returns the other IDs that a test picture has, as web photographs may."""
+    if train.dataset is not test.dataset:
+        return train, []
+    repeated = np.isin(train.column("digest"), test.column("digest"))
+    twins = sorted(set(train.column("subject")[repeated]) - set(test.column("subject")))
+    return train.where(~np.isin(train.column("subject"), twins)), twins
 
 
 def _test_split(dataset: PreparedDataset, config: ConfigDict) -> str:

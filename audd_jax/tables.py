@@ -24,6 +24,7 @@ METHODS = Table(
     td_unit="methods.audd:TD_UNIT",
     random_masks="methods.audd:RANDOM_MASKS",
     audd="methods.audd:AUDD",
+    audd_plus="methods.plus.student:AUDD_PLUS",
     dann="methods.dann:DANN",
     mcd="methods.mcd:MCD",
     dta="methods.dta:DTA",
@@ -47,7 +48,7 @@ NETWORKS = Table(
 # The methods whose losses the tests show to be means over images. Any other is checked in the run.
 MEANS_OVER_IMAGES = frozenset(
     {"source", "target", "dann", "mcd", "dta", "marl"}
-    | {"adversarial", "cd_unit", "td_unit", "random_masks", "audd"}
+    | {"adversarial", "cd_unit", "td_unit", "random_masks", "audd", "audd_plus"}
 )
 # The files of `configs/` that ship. What any other file there assigns is its user's choice.
 CONFIGS = {

@@ -22,6 +22,8 @@ TINY = {
     "model.block_depth": 1,
     "model.image_size": 48,
     "pretrained": "",
+    "optimiser.name": "adamw",  # Muon takes several times as long to compile
+    "optimiser.learning_rate": 5e-4,
     "batch_size": 8,
     "steps": 10,
     "log_every": 2,

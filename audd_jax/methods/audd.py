@@ -14,6 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 from audd_jax.methods.method import adaptation
 from audd_jax.methods.phase import MODEL, Adaptation, Batch, Metrics, Trained
 from audd_jax.models.architecture import SITES
+from audd_jax.models.detector import Logits
 from audd_jax.models.drop_units import (
     ChannelDropUnit,
     Ranking,
@@ -50,8 +51,24 @@ class Audd(Adaptation):
         return Sites(np.int32(channel), int(token) if self.token_unit else None)
 
     def loss(self, params: Params, batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
-        """Algorithm 1. Each unit adds its domain loss (line 6) and drops features (7 to 9)."""
-        both, sources = batch.both_domains(), len(batch.labels)
+        """Algorithm 1."""
+        logits, metrics = self.through_units(params, batch, sites, len(batch.labels))
+        return self.total(batch.au_loss(logits), metrics)  # Eq. 1
+
+    def total(self, au_loss: Array, metrics: Metrics) -> tuple[Array, Metrics]:
+        """Eq. 5."""
+        total = au_loss + self.channel_weight * metrics.get("channel_domain_loss", 0)
+        total += self.token_weight * metrics.get("token_domain_loss", 0)
+        return total, metrics | {"au_loss": au_loss}
+
+    def through_units(
+        self, params: Params, batch: Batch, sites: Sites, wanted: int
+    ) -> tuple[Logits, Metrics]:
+        """Each unit adds its domain loss (line 6) and drops features (lines 7 to 9).
+
+        Returns the logits of the first `wanted` images, of which the source's come first.
+        """
+        both = batch.both_domains()
         keys = unit_keys(both.keys)
         metrics: Metrics = {}
 
@@ -65,7 +82,7 @@ class Audd(Adaptation):
                     channel_domain_accuracy=domain.accuracy,
                 )
             is_last_unit = sites.token is None and site == SITES - 1
-            return skip_target(maps, sources) if is_last_unit else maps
+            return skip_target(maps, wanted) if is_last_unit else maps
 
         def after_block(site: int, tokens: Tokens) -> Tokens:
             if not self.token_unit or site != sites.token:
@@ -76,13 +93,10 @@ class Audd(Adaptation):
             drop = remove_tokens if site == SITES - 1 else merge_dropped_tokens
             tokens, domain = unit(tokens, keys["token"], drop)
             _log(metrics, token_domain_loss=domain.loss, token_domain_accuracy=domain.accuracy)
-            return skip_target(tokens, sources)
+            return skip_target(tokens, wanted)
 
         logits = self.model(params)(both.images, hooks=Hooks(after_stage, after_block))
-        total = metrics["au_loss"] = batch.au_loss(logits[:sources])  # Eq. 1
-        total += self.channel_weight * metrics.get("channel_domain_loss", 0)
-        total += self.token_weight * metrics.get("token_domain_loss", 0)
-        return total, metrics  # Eq. 5
+        return logits[:wanted], metrics
 
     @property
     def channel_unit(self) -> ChannelDropUnit | None:
@@ -107,7 +121,9 @@ class Audd(Adaptation):
 
     def init(self, *, key: PRNGKeyArray) -> Params:
         sizes = self.detector.architecture
-        token = (sizes.tokens, sizes.width) if self.whole_tokens else (sizes.tokens,)
+        token: tuple[int, ...] = (
+            (sizes.tokens, sizes.width) if self.whole_tokens else (sizes.tokens,)
+        )
         inputs = {f"token_{site}": token for site in range(SITES)}
 
         def note_width(site: int, maps: Maps) -> Maps:
@@ -132,9 +148,9 @@ def _log(metrics: Metrics, **values: Array) -> None:
     metrics |= {name: metrics.get(name, 0) + value for name, value in values.items()}
 
 
-def skip_target(features: Any, sources: int) -> Any:
-    """The first fast path: after the last unit, nothing reads the target's images."""
-    return jax.tree.map(lambda array: array[:sources], features)
+def skip_target(features: Any, wanted: int) -> Any:
+    """The first fast path: after the last unit, AUDD never reads the target's images."""
+    return jax.tree.map(lambda array: array[:wanted], features)
 
 
 def merge_dropped_tokens(tokens: Tokens, ranking: Ranking, count: int) -> Tokens:

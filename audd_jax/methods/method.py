@@ -61,13 +61,16 @@ def own_defaults(phase: type[Phase]) -> dict[str, Any]:
 
 
 def adaptation(
-    phase: type[Adaptation], fixed: Mapping[str, Any] | None = None, **options: Any
+    phase: type[Adaptation],
+    fixed: Mapping[str, Any] | None = None,
+    section: str = "",
+    **options: Any,
 ) -> Method:
     """Returns a source-only start followed by `phase`, whose fields become config keys.
 
     An adversary that meets untrained layers can erase the AU signal.
     """
-    section, chosen = phase.__name__.lower(), dict(fixed or {})
+    section, chosen = section or phase.__name__.lower(), dict(fixed or {})
     defaults = {key: value for key, value in own_defaults(phase).items() if key not in chosen}
 
     def phases(config: ConfigDict, detector: Detector) -> list[Phase]:

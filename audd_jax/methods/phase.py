@@ -22,6 +22,7 @@ from data_pipelines.sampling import Indices, shuffled
 Metrics = dict[str, Array]
 Trained = Mapping[str, ArrayLike]  # groups of parameters, and whether a step updates each
 MODEL: Trained = {"backbone": True, "head": True}  # what evaluation and prediction use
+GUESSES = "guesses"  # in `State.kept`: logits for each of a phase's `targets`
 
 
 def model_params(params: Params) -> Params:
@@ -49,6 +50,7 @@ class Batch(struct.PyTreeNode):
     unlabelled: Faces | None
     loss: AuLoss = struct.field(pytree_node=False, default=AuLoss())
     parent_logits: Logits | None = None  # for the AUs that the run inherits
+    guesses: Logits | None = None  # for the unlabelled faces, if the run keeps any
 
     def au_loss(self, logits: Logits) -> Array:
         return self.loss(logits, self.labels, self.parent_logits)
@@ -105,8 +107,20 @@ class Phase:
         """Returns the groups of parameters that only training needs."""
         return {}
 
+    def keeps(self) -> dict[str, Any]:
+        """Returns its part of `State.kept`, as that is before the run's first step."""
+        return {}
+
+    def targets(self, unlabelled: Frames) -> Frames:
+        """Returns those of the target's frames that its batches are drawn from."""
+        return unlabelled
+
     def begin(self, state: State, *, key: PRNGKeyArray) -> State:
         """Returns the state for the phase's first step. Its arrays are on the host."""
+        return state
+
+    def before_step(self, state: State, step: int, source: Frames, target: Frames) -> State:
+        """Lets a phase that adapts look at whole datasets, though never at the target's labels."""
         return state
 
     def draw(self, step: int) -> Any:

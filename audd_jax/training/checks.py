@@ -148,7 +148,7 @@ def is_mean_over_images(phase: Phase, state: State) -> bool:
 
     def gradients(state: State) -> Any:
         source = Faces(images[0], keys[0], landmarks if detector.reads_landmarks else None)
-        batch = Batch(source, labels, None)
+        batch = Batch(source, labels, None, guesses=np.float32(labels))
         replace(phase, detector=detector).update(state, batch, phase.draw(phase.steps[-1]), compare)
         return pairs
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from audd_jax.devices import divide, own_share
 from audd_jax.evaluation.scoring import Faces, read_faces
-from audd_jax.methods.phase import Phase, Sampler
+from audd_jax.methods.phase import GUESSES, Phase, Sampler
 from audd_jax.protocol import Frames
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.cameras import vary_camera
@@ -26,13 +26,14 @@ def load_batches(
 ) -> grain.MapDataset:
     """Returns each step's batch on the devices, by step, so that `batches[step:]` resumes exactly.
 
-    A batch has "labelled" and "labels", and "landmarks" and "unlabelled" where they are needed.
+    A batch has "labelled" and "labels", and where they are needed "landmarks", "unlabelled" and
+    the "places" of those among the phase's targets.
     The labels of `unlabelled` are never read. Padding repeats the first frames, without labels.
     """
     detector, seed = phases[0].detector, phases[0].seed
     labels = labelled.labels(detector.aus)
     samplers = [phase.sampler.over(labelled, seed) for phase in phases]
-    targets = [shuffled(len(unlabelled or [0]), each.sampler.size, 2 * seed + 1) for each in phases]
+    pools = [phase.targets(unlabelled) if phase.adapts and unlabelled else None for phase in phases]
 
     def faces(frames: Frames, slots: np.ndarray, *draw: int) -> Faces:
         crops, landmarks = read_faces(detector, frames)
@@ -51,9 +52,11 @@ def load_batches(
         chosen, padding = drawn[slots % len(drawn)], slots >= len(drawn)
         batch = {"labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])}
         batch["labelled"], batch["landmarks"] = faces(labelled.where(chosen), slots, step, 0)
-        if phases[index].adapts and unlabelled is not None:
-            frames = unlabelled.where(targets[index](step)[slots % len(drawn)])
-            batch["unlabelled"], _ = faces(frames, slots, step, 1)
+        if pool := pools[index]:
+            places = shuffled(len(pool), len(drawn), 2 * seed + 1)(step)[slots % len(drawn)]
+            batch["unlabelled"], _ = faces(pool.where(places), slots, step, 1)
+            if GUESSES in phases[index].keeps():
+                batch["places"] = np.int32(places)
         return batch
 
     return grain.MapDataset.range(phases[-1].steps.stop).map(load).map(divide)

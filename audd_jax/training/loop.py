@@ -55,6 +55,8 @@ def run_loop(
             phase = trainer.phases[inputs.phase]
             if begins := inputs.phase > 0 and done - 1 == phase.steps.start:
                 state = trainer.begin(inputs.phase, state)
+            if phase.adapts and protocol.unlabelled:
+                state = phase.before_step(state, done - 1, protocol.labelled, protocol.unlabelled)
             state, metrics = trainer.step(state, inputs, batch)
             meter.add(done, metrics, phase.sampler.size * (1 + phase.adapts))
             progress.update()

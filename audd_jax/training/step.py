@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from audd_jax.devices import AXIS
 from audd_jax.methods.losses import AuLoss
-from audd_jax.methods.phase import Batch, Faces, Loss, Metrics, Phase, State, Trained
+from audd_jax.methods.phase import GUESSES, Batch, Faces, Loss, Metrics, Phase, State, Trained
 from audd_jax.models.architecture import Architecture
 from audd_jax.training.augmentation import blur_and_noise, crop_and_flip, follow_crop_and_flip
 from audd_jax.training.parts import mean_gradients
@@ -60,7 +60,8 @@ class Step:
             taught: Any = parent and phase.detector.for_inference().apply(
                 {"params": parent}, labelled.images
             )
-            faces = Batch(labelled, labels, unlabelled, loss, taught)
+            guesses = state.kept[GUESSES][batch["places"]] if "places" in batch else None
+            faces = Batch(labelled, labels, unlabelled, loss, taught, guesses)
             state, metrics = phase.update(state, faces, inputs.drawn, apply)
             return state.replace(step=state.step + 1), metrics
 

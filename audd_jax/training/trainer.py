@@ -107,6 +107,7 @@ class Trainer:
         kept = {"parent": jax.tree.map(np.array, params)} if self.loss.inherited else {}
         for index, phase in enumerate(self.phases):
             params = params | phase.init(key=self._key(1, index))
+            kept |= phase.keeps()
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
         return State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes), kept)

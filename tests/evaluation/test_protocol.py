@@ -155,6 +155,9 @@ def test_a_training_subject_with_a_test_picture_is_left_out(manifests, tmp_path)
     prepared_with(repeat_a_picture, manifests["left"], tmp_path, "left")
     protocol = plan(tmp_path, method="source", target="")
     assert protocol.twins == ["s00"] and len(protocol.labelled) == 23 * 3
+    prepared_with(lambda table: None, manifests["right"], tmp_path, "right")
+    protocol = plan(tmp_path, source="right", target="left")
+    assert protocol.twins == ["s00"] and len(protocol.unlabelled) == 23 * 3
 
 
 @pytest.mark.parametrize("named", ["all", "one"])

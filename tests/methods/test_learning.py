@@ -9,7 +9,6 @@ import pytest
 from audd_jax.evaluation.evaluate import evaluate
 from audd_jax.methods import audd
 from audd_jax.models.drop_units import zero_tokens
-from audd_jax.settings.defaults import PRESETS
 from audd_jax.tables import MEANS_OVER_IMAGES, METHODS
 from audd_jax.training.checks import is_mean_over_images
 from audd_jax.training.trainer import Trainer
@@ -34,7 +33,7 @@ def drawn(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [*METHODS, *PRESETS])
+@pytest.mark.parametrize("method", METHODS)
 def test_a_method_learns_far_more_than_always_answering_present(method, drawn, tmp_path):
     """On the target's test subjects. In a process of its own, for one device."""
     settings = LEARNING | {"method": method, "data_dir": drawn} | OWN.get(method, {})

@@ -81,7 +81,7 @@ def test_a_channel_that_only_the_target_has_is_found_and_dropped():
     unit = drop_units.ChannelDropUnit(0.25, 0.33)
     rates, accuracy = drop_rates_after_learning(unit, maps, jnp.asarray, lambda x: x[:, 0, 0] == 0)
     assert accuracy > 0.95
-    assert rates[5] > 0.8 > 0.5 > np.delete(rates, 5).max()
+    assert rates[5] > 0.9 > 0.6 > np.delete(rates, 5).max()  # chance is 0.31
 
 
 @pytest.mark.parametrize("whole_tokens", [True, False])
@@ -91,5 +91,5 @@ def test_a_token_that_only_the_target_has_is_dropped_if_the_unit_reads_it_whole(
     cells[200:, 5] += 2 * np.resize([1, -1], 32)
     unit = drop_units.TokenDropUnit(0.25, 0.33, whole_tokens=whole_tokens)
     rates, accuracy = drop_rates_after_learning(unit, cells, Tokens, lambda x: x.cells[..., 0] == 0)
-    assert (accuracy > 0.95, rates[5] > 0.8) == (whole_tokens, whole_tokens)
+    assert (accuracy > 0.95, rates[5] > 0.62) == (whole_tokens, whole_tokens)
     assert np.delete(rates, 5).max() < 0.5

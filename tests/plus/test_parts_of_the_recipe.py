@@ -6,7 +6,6 @@ import pytest
 
 from audd_jax.methods.losses import AuLoss, balancing_weights
 from audd_jax.models.architecture import standardise
-from audd_jax.settings.loading import expand_preset, load_config, override
 from audd_jax.training.augmentation import blur_and_noise
 from audd_jax.training.optimiser import scale_by_muon
 from tests import needs
@@ -61,22 +60,3 @@ def test_the_balanced_loss_is_pytorchs():
     )
     ours = AuLoss(present_weights=balancing_weights(labels, 0.5))(jnp.array(logits), labels)
     assert float(ours) == pytest.approx(2 * float(expected), rel=1e-5)
-
-
-def test_the_recipe_leaves_alone_what_the_user_set():
-    def resolved(name, **given):
-        return expand_preset(override(load_config(name), given | {"method": "audd_plus"}))
-
-    usual = resolved("small")
-    assert (usual.model.levelled, usual.loss.balance, usual.estimate_thresholds) == (
-        True,
-        0.5,
-        True,
-    )
-    assert (usual.optimiser.name, usual.optimiser.learning_rate) == ("muon", 3e-3)
-    assert (usual.method, usual.preset) == ("source", "audd_plus")
-    own = resolved(
-        "small", **{"model.levelled": False, "loss.balance": 0, "audd_plus.muon_gain": 0}
-    )
-    assert (own.model.levelled, own.loss.balance, own.optimiser.name) == (False, 0, "adamw")
-    assert resolved("base").optimiser == load_config("base").optimiser

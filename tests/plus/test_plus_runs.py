@@ -17,8 +17,9 @@ from audd_jax.workdir.trained_model import restore_model
 from tests.tiny import cut_back, parameters, prepared_with, tiny_config
 
 # Long enough to learn an AU of the drawn faces.
-PLUS = {"method": "audd_plus", "steps": 160, "checkpoint_every": 145, "log_every": 20}
-PLUS |= {"model.image_size": 32}
+PLUS = {"method": "audd_plus", "steps": 160, "checkpoint_every": 110, "log_every": 20}
+PLUS |= {"model.image_size": 32, "estimate_thresholds": True}
+PLUS |= {"optimiser.name": "muon", "optimiser.learning_rate": 3e-3}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_resuming_with_other_target_labels_changes_nothing(plus_run, manifests, 
 
     shutil.copytree(data_dir / "left", tmp_path / "left")
     prepared_with(invert, manifests["right"], tmp_path, "right")
-    workdir = cut_back(plus_run, tmp_path, 145)
+    workdir = cut_back(plus_run, tmp_path, 110)
     earlier = restore_model(workdir).thresholds
     train(tiny_config(data_dir=tmp_path, **PLUS), workdir)
     np.testing.assert_array_equal(parameters(workdir), parameters(plus_run))

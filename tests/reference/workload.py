@@ -25,7 +25,12 @@ BATCHES = {
 def benchmark_config(name: str, overrides: Mapping[str, Any]) -> ConfigDict:
     config = load_config(name)
     aus = config.aus or (1, 2, 4, 6, 7, 10, 12, 14, 15, 17)
-    fixed = {"aus": aus, "steps": 1000, "source_only_share": 0, "pretrained": ""}
+    fixed: dict[str, Any] = {"aus": aus, "steps": 1000, "source_only_share": 0, "pretrained": ""}
+    # What the PyTorch side implements. `base` is like this already.
+    fixed |= {"degrade": False, "model.levelled": False, "loss.balance": 0}
+    fixed |= {"audd.whole_tokens": False, "audd.discriminator_rate": 1}
+    if config.optimiser.name == "muon":
+        fixed |= {"optimiser.name": "adamw", "optimiser.learning_rate": 5e-4}
     return override(config, {**fixed, **overrides})
 
 

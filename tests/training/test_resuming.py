@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from audd_jax.settings import defaults, loading
-from audd_jax.settings.loading import expand_preset, flatten, load_config, override, relevant
+from audd_jax.settings.loading import flatten, load_config, override, relevant
 from audd_jax.settings.stored import ADDED, stored_config
 from audd_jax.studies.grid import load_study
 from audd_jax.studies.runner import distinct_runs, workdir_of
@@ -35,14 +35,14 @@ def test_epochs_set_the_length_whatever_steps_the_config_has(name, data_dir):
     assert plan_run(override(load_config(name), values | {"steps": 7})).record.config.steps == 7
 
 
-def test_a_users_file_may_set_epochs_and_refuse_a_part_of_a_preset(tmp_path):
-    lines = "config.epochs = 4", "config.method = 'audd_plus'", "config.degrade = False"
-    config = expand_preset(load_config(own_file(tmp_path, *lines)))
+def test_a_users_file_may_set_epochs_and_turn_a_default_off(tmp_path):
+    lines = "config.epochs = 4", "config.degrade = False"
+    config = load_config(own_file(tmp_path, *lines))
     assert (config.steps, config.degrade, config.model.levelled) == (None, False, True)
 
 
 def test_keys_that_the_method_never_reads_block_no_resume(tiny_run, data_dir):
-    unread = {"dann.weight": 9, "marl.tasks": 2, "audd_plus.muon_gain": 1, "epochs": 3}
+    unread = {"dann.weight": 9, "marl.tasks": 2, "audd.rounds": 1, "epochs": 3}
     assert plan_run(tiny_config(data_dir=data_dir, **unread), tiny_run).record.config.steps == 10
 
 
@@ -53,28 +53,21 @@ def test_keys_that_the_method_never_reads_make_no_second_run(tmp_path):
     assert [run.config.method for run in runs] == ["source", "dann", "dann"]
 
 
-def test_a_preset_gives_way_to_a_grids_value(tmp_path):
-    grid = '[[grid]]\nconfig = "small"\nmethod = "audd_plus"\ndegrade = [false, true]'
-    (tmp_path / "grid.toml").write_text(grid)
-    runs = distinct_runs(load_study(str(tmp_path / "grid.toml"), {}))
-    assert [relevant(run.config)["degrade"] for run in runs] == [False, True]
-
-
 def test_a_changed_default_leaves_a_run_its_own_value(
     tiny_run, data_dir, tmp_path, monkeypatch, capsys
 ):
     shipped = shutil.copytree(loading.SHIPPED, tmp_path / "configs")
     text = (shipped / "small.py").read_text()
-    (shipped / "small.py").write_text(text.replace('"adamw"', '"muon"').replace("5e-4", "3e-3"))
+    (shipped / "small.py").write_text(text.replace("decay = 0.05", "decay = 0.2"))
     monkeypatch.setattr(loading, "SHIPPED", shipped)
     (shipped / "mine.py").write_text(text.replace("config.steps = 1000", "config.epochs = 5"))
     assert "epochs" in defaults.assigned(load_config(shipped / "mine.py"))
-    assert tiny_config().optimiser.name == "muon"
+    assert tiny_config().optimiser.weight_decay == 0.2
     resumed = plan_run(tiny_config(data_dir=data_dir), tiny_run).record.config
     assert relevant(resumed) == relevant(read_record(tiny_run).config)
-    assert "optimiser.name was 'adamw' and is now 'muon'" in capsys.readouterr().err
-    with pytest.raises(UserError, match=r"optimiser\.name was"):  # now the user asks for it
-        plan_run(tiny_config(data_dir=data_dir, **{"optimiser.name": "muon"}), tiny_run)
+    assert "optimiser.weight_decay was 0.05 and is now 0.2" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"optimiser\.weight_decay was"):  # now the user asks for it
+        plan_run(tiny_config(data_dir=data_dir, **{"optimiser.weight_decay": 0.2}), tiny_run)
 
 
 def test_a_flag_that_is_left_out_or_another_method_is_refused(tiny_run, data_dir):
@@ -82,18 +75,15 @@ def test_a_flag_that_is_left_out_or_another_method_is_refused(tiny_run, data_dir
     del flags["batch_size"]
     with pytest.raises(UserError, match="batch_size was 8 and is now 16"):
         plan_run(override(load_config("small"), flags), tiny_run)
-    with pytest.raises(UserError, match="method was 'audd' and is now 'source'"):
+    with pytest.raises(UserError, match="method was 'audd' and is now 'audd_plus'"):
         plan_run(tiny_config(data_dir=data_dir, method="audd_plus"), tiny_run)
 
 
-def test_a_stored_audd_plus_run_is_source_with_its_values_whatever_the_recipe_becomes(
-    tmp_path, monkeypatch
-):
+def test_a_stored_audd_plus_run_is_source_with_its_values_whatever_the_recipe_becomes(tmp_path):
     with tarfile.open(ROOT / "tests/released/ae18007.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     stored = read_record(tmp_path / "plus").config
     assert (stored.method, stored.optimiser.name, stored.degrade) == ("source", "muon", True)
-    monkeypatch.setitem(defaults.PRESETS, "audd_plus", lambda config: {"method": "audd"})
     words = json.loads((tmp_path / "commands.json").read_text())["plus"]["words"][1:]
     flags = dict(word.removeprefix("--config.").split("=") for word in words)
     config = override(load_config("small"), flags | {"data_dir": tmp_path / "data"})
@@ -159,9 +149,9 @@ def test_a_grids_epochs_name_the_run_and_give_way_to_the_commands_steps(tmp_path
 
 
 def test_a_study_finds_its_runs_under_the_names_of_format_1(tmp_path):
-    (run,) = study_of(tmp_path, "degrade = false\nmicro_batches = 2")
+    (run,) = study_of(tmp_path, "degrade = true\nmicro_batches = 2")
     assert workdir_of(run, tmp_path).name == "small-audd-fold1-seed0"
-    (then := tmp_path / "runs/small-audd-fold1-seed0-degrade=False-micro_batches=2").mkdir(
+    (then := tmp_path / "runs/small-audd-fold1-seed0-degrade=True-micro_batches=2").mkdir(
         parents=True
     )
     assert workdir_of(run, tmp_path) == then
@@ -177,7 +167,7 @@ def test_copies_and_whole_sections_keep_track_of_what_was_assigned():
 
 @pytest.mark.parametrize(
     ("run", "change", "complaint"),
-    [("audd", {"steps": None}, "steps was 16"), ("plus", {"audd_plus.muon_gain": 0}, "name was")],
+    [("audd", {"steps": None}, "steps was 16"), ("plus", {"optimiser.name": "adamw"}, "name was")],
 )
 def test_a_run_of_format_1_still_refuses_another_command(tmp_path, run, change, complaint):
     with tarfile.open(ROOT / "tests/released/ae18007.tar.xz") as archive:
