@@ -1,5 +1,6 @@
 """Each step's batch, as its phase asks for it."""
 
+import math
 from collections.abc import Sequence
 
 import grain
@@ -8,7 +9,7 @@ import numpy as np
 
 from audd_jax.devices import divide, own_share
 from audd_jax.evaluation.scoring import Faces, read_faces
-from audd_jax.methods.phase import Phase
+from audd_jax.methods.phase import GUESSES, Phase, Sampler
 from audd_jax.protocol import Frames
 from data_pipelines.aus import UNKNOWN
 from data_pipelines.cameras import vary_camera
@@ -21,18 +22,18 @@ def load_batches(
     phases: Sequence[Phase],
     labelled: Frames,
     unlabelled: Frames | None,
-    micro_batches: int,
     varied: bool = False,
 ) -> grain.MapDataset:
     """Returns each step's batch on the devices, by step, so that `batches[step:]` resumes exactly.
 
-    A batch has "labelled" and "labels", and "landmarks" and "unlabelled" where they are needed.
-    The labels of `unlabelled` are never read.
+    A batch has "labelled" and "labels", and where they are needed "landmarks", "unlabelled" and
+    the "places" of those among the phase's targets.
+    The labels of `unlabelled` are never read. Padding repeats the first frames, without labels.
     """
     detector, seed = phases[0].detector, phases[0].seed
-    labels, parts = labelled.labels(detector.aus), jax.device_count() * micro_batches
+    labels = labelled.labels(detector.aus)
     samplers = [phase.sampler.over(labelled, seed) for phase in phases]
-    targets = [shuffled(len(unlabelled or [0]), each.sampler.size, 2 * seed + 1) for each in phases]
+    pools = [phase.targets(unlabelled) if phase.adapts and unlabelled else None for phase in phases]
 
     def faces(frames: Frames, slots: np.ndarray, *draw: int) -> Faces:
         crops, landmarks = read_faces(detector, frames)
@@ -46,18 +47,25 @@ def load_batches(
 
     def load(step: int) -> dict[str, np.ndarray]:
         index = phase_index(phases, step)
-        drawn, whole = samplers[index](step), parts * phases[index].sampler.group
-        # A group is never split, so groups without labels are added until they divide.
-        slots = own_share(np.arange(-(-len(drawn) // whole) * whole))
+        drawn = samplers[index](step)
+        slots = own_share(np.arange(padded_size(phases[index].sampler)))
         chosen, padding = drawn[slots % len(drawn)], slots >= len(drawn)
         batch = {"labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])}
         batch["labelled"], batch["landmarks"] = faces(labelled.where(chosen), slots, step, 0)
-        if phases[index].adapts and unlabelled is not None:
-            frames = unlabelled.where(own_share(targets[index](step)))
-            batch["unlabelled"], _ = faces(frames, slots, step, 1)
+        if pool := pools[index]:
+            places = shuffled(len(pool), len(drawn), 2 * seed + 1)(step)[slots % len(drawn)]
+            batch["unlabelled"], _ = faces(pool.where(places), slots, step, 1)
+            if GUESSES in phases[index].keeps():
+                batch["places"] = np.int32(places)
         return batch
 
     return grain.MapDataset.range(phases[-1].steps.stop).map(load).map(divide)
+
+
+def padded_size(sampler: Sampler) -> int:
+    """Returns the smallest batch that holds the sampler's and gives each device whole groups."""
+    whole = jax.device_count() * sampler.group
+    return math.ceil(sampler.size / whole) * whole
 
 
 def phase_index(phases: Sequence[Phase], step: int) -> int:

@@ -7,12 +7,13 @@ from functools import partial
 import grain
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from audd_jax import hosts
 from audd_jax.methods.phase import State, model_params
 from audd_jax.protocol import Protocol
+from audd_jax.training.checks import check_division
 from audd_jax.training.loader import load_batches
+from audd_jax.training.memory import compile_to_fit, memory_limit
 from audd_jax.training.meter import Meter
 from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.training.validation import Validation
@@ -21,6 +22,7 @@ from audd_jax.workdir.collapse import Collapsed, collapse_warning, fall, validat
 from audd_jax.workdir.logs import Logs, Row
 from audd_jax.workdir.saver import Saver
 from data_pipelines.batches import prefetch
+from data_pipelines.progress import is_watched, progress_bar, say
 
 _SAMPLED_STEPS = 64  # searched for the programs that a run needs
 
@@ -30,20 +32,31 @@ def run_loop(
 ) -> None:
     config, start = trainer.config, int(state.step)
     frames = protocol.labelled, protocol.unlabelled
-    batches = load_batches(trainer.phases, *frames, config.micro_batches, config.vary_camera)[:end]
+    batches = load_batches(trainer.phases, *frames, config.vary_camera)[:end]
     validation = Validation(trainer.detector, protocol, trainer.loss, config.validation_frames)
     _compile(trainer, state, batches)
     meter = Meter()
     with (
         closing(prefetch(batches[start:])) as stream,
         hosts.stop_requests() as should_stop,
-        _progress_bar(start, end) as progress,
+        progress_bar(
+            None,
+            "training",
+            end,
+            initial=start,
+            unit="step",
+            leave=True,
+            disable=not hosts.is_first(),
+        ) as progress,
     ):
+        _log(f"step {start:,} of {end:,}")
         for done, batch in enumerate(stream, start + 1):
             inputs = trainer.inputs(done - 1)
             phase = trainer.phases[inputs.phase]
             if begins := inputs.phase > 0 and done - 1 == phase.steps.start:
                 state = trainer.begin(inputs.phase, state)
+            if phase.adapts and protocol.unlabelled:
+                state = phase.before_step(state, done - 1, protocol.labelled, protocol.unlabelled)
             state, metrics = trainer.step(state, inputs, batch)
             meter.add(done, metrics, phase.sampler.size * (1 + phase.adapts))
             progress.update()
@@ -68,8 +81,9 @@ def run_loop(
                 stopping = stopping or (jax.process_count() == 1 and should_stop(done))
             logs.write(row)
             progress.set_postfix_str(_summary(logs.rows), refresh=False)
+            _log(f"step {done:,} of {end:,}, {_summary(logs.rows)}")
             if due and (warning := collapse_warning(logs.rows, config.steps)):
-                progress.write(f"WARNING: {warning}", file=sys.stderr)
+                say(f"WARNING: {warning}")
             validated = validations(logs.rows)
             # One fall may be a stumble. Nothing is saved until the run has recovered from it.
             if fall(validated) and (fall(validated[:-1]) or done == end):
@@ -96,18 +110,16 @@ def _compile(trainer: Trainer, state: State, batches: grain.MapDataset) -> None:
     print("Compiling (once; later runs reuse the result) ...", file=sys.stderr)
     sampled = np.linspace(int(state.step), len(batches) - 1, _SAMPLED_STEPS).astype(int).tolist()
     kinds = {jax.tree.structure(trainer.inputs(step)): step for step in sampled}
-    trainer.step.compile(state, [(trainer.inputs(step), batches[step]) for step in kinds.values()])
+    examples, first = [(trainer.inputs(at), batches[at]) for at in kinds.values()], trainer.step
+    compile_to_fit(trainer, state, examples, memory_limit())
+    if trainer.step is not first:
+        check_division(trainer, state)
 
 
-def _progress_bar(start: int, steps: int) -> tqdm:
-    return tqdm(
-        initial=start,
-        total=steps,
-        desc="training",
-        unit="step",
-        mininterval=0.2 if sys.stderr.isatty() else 30,  # a cluster's log should stay readable
-        disable=not hosts.is_first(),
-    )
+def _log(text: str) -> None:
+    """A redirected log gets whole lines in place of the bar."""
+    if hosts.is_first() and not is_watched():
+        say(f"training: {text}")
 
 
 def _summary(rows: list[Row]) -> str:

@@ -16,7 +16,7 @@ from audd_jax import hosts
 from audd_jax.methods.phase import State
 from audd_jax.protocol import Protocol, plan_protocol, refuse_leak, select, stored_name
 from audd_jax.settings.defaults import assigned
-from audd_jax.settings.loading import expand_preset, flatten, with_values
+from audd_jax.settings.loading import flatten, with_values
 from audd_jax.tables import METHODS
 from audd_jax.training.checks import (
     check_config,
@@ -61,7 +61,7 @@ def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
     check_config(config)
     chosen = {key: flatten(config)[key] for key in sorted({"method", *assigned(config)})}
     data_dir = Path(config.data_dir).expanduser()
-    asked = with_values(expand_preset(config), {"data_dir": str(data_dir)})
+    asked = with_values(config, {"data_dir": str(data_dir)})
     hosts.wait_for_all("start")  # hosts connect at their first meeting, and give up if it is late
     # A run that logged nothing has nothing to lose, so it may restart with other settings.
     stored = read_record(workdir) if workdir and _has_progress(workdir) else None
@@ -107,7 +107,7 @@ def train_as_planned(
     with (
         claimed(workdir) if hosts.is_first() else nullcontext(),
         _in_use(protocol),
-        _memory_advice(config),
+        _memory_advice(trainer),
     ):
         state = _open(trainer, planned, workdir)
         if int(state.step) == config.steps:
@@ -189,17 +189,15 @@ def _open(trainer: Trainer, planned: PlannedRun, workdir: Path) -> State:
 
 
 @contextmanager
-def _memory_advice(config: ConfigDict) -> Iterator[None]:
+def _memory_advice(trainer: Trainer) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        share = config.batch_size // jax.device_count()
-        more = [parts for parts in range(config.micro_batches + 1, share + 1) if share % parts == 0]
-        remedy = (
-            f"pass --config.micro_batches={more[0]}" if more else "choose a smaller model or batch"
-        )
+        images, remedy = trainer.images_on_a_device, "choose a smaller model"
+        if (in_a_part := math.ceil(images / trainer.step.micro_batches)) > 1:
+            remedy = f"pass --config.micro_batches={math.ceil(images / (in_a_part - 1))}"
         raise UserError(f"The device ran out of memory. To use less, {remedy}.") from error
 
 
@@ -216,7 +214,7 @@ def _announcement(trainer: Trainer, protocol: Protocol, workdir: Path, start: in
         data += f" and {len(unlabelled):,} unlabelled of {unlabelled.dataset.name}"
     seen = sum(len(phase.steps) * phase.sampler.size for phase in trainer.phases)
     lines = [
-        f"{'Resuming' if start else 'Training'} {config.preset or config.method} in {workdir}, "
+        f"{'Resuming' if start else 'Training'} {config.method} in {workdir}, "
         f"from step {start:,} to {config.steps:,} ({seen / len(labelled):.2f} epochs in all)",
         f"AUs {' '.join(map(str, config.aus))}; {data}",
         f"{jax.device_count()} x {jax.devices()[0].device_kind} on {jax.process_count()} host(s), "

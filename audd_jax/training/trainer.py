@@ -17,7 +17,7 @@ from audd_jax.models.architecture import Tensors
 from audd_jax.models.parameters import Params, initialise, parameter_shapes
 from audd_jax.settings.loading import build_detector
 from audd_jax.tables import METHODS
-from audd_jax.training.loader import phase_index
+from audd_jax.training.loader import padded_size, phase_index
 from audd_jax.training.optimiser import build_optimiser
 from audd_jax.training.step import Step, StepInputs
 from audd_jax.training.warm_start import carry_over
@@ -43,9 +43,15 @@ class Trainer:
             tuple(au in inherited for au in config.aus) if inherited else (),
         )
         self.optimiser = build_optimiser(config.optimiser)
-        self.step = Step(
-            self.phases, self.loss, self.optimiser, config.micro_batches, config.degrade
-        )
+        self.step = self.step_in(config.micro_batches or 1)
+
+    def step_in(self, parts: int) -> Step:
+        return Step(self.phases, self.loss, self.optimiser, parts, self.config.degrade)
+
+    @property
+    def images_on_a_device(self) -> int:
+        """Returns the labelled images of a step, in the last phase, that each device takes."""
+        return padded_size(self.phases[-1].sampler) // jax.device_count()
 
     def inputs(self, step: int) -> StepInputs:
         phase = self.phases[index := phase_index(self.phases, step)]
@@ -73,9 +79,13 @@ class Trainer:
         """Returns the state with which the phase of this index starts, on the devices."""
         return replicate(self.phases[index].begin(jax.device_get(state), key=self._key(2, index)))
 
-    def restored_state(self, workdir: Path) -> State:
+    def blank_state(self) -> State:
+        """Returns a state of the run's shapes, on the host."""
         zeros = self._state_around(jax.tree.map(_zeros_like, parameter_shapes(self.detector)))
-        shapes = checkpoint_items(self.phases[0].begin(zeros, key=self._key(2, 0)))
+        return self.phases[0].begin(zeros, key=self._key(2, 0))
+
+    def restored_state(self, workdir: Path) -> State:
+        shapes = checkpoint_items(self.blank_state())
         _, items = load_first_intact(workdir, saved_steps(workdir), shapes)
         rest = items["training"]
         params = rest["params"] | items["params"]
@@ -97,6 +107,7 @@ class Trainer:
         kept = {"parent": jax.tree.map(np.array, params)} if self.loss.inherited else {}
         for index, phase in enumerate(self.phases):
             params = params | phase.init(key=self._key(1, index))
+            kept |= phase.keeps()
         # Every optimiser here starts at zero, and zeros made on the host compile nothing.
         shapes = {name: jax.eval_shape(self.optimiser.init, params[name]) for name in params}
         return State(np.zeros((), np.int32), params, jax.tree.map(_zeros_like, shapes), kept)
