@@ -8,22 +8,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 from tqdm import tqdm
 
 from audd_jax.inference import note as notes
 from audd_jax.inference.cast import Who
 from audd_jax.inference.inputs import Input
 from audd_jax.inference.note import Note, note_path, read_note, why_outdated
-from audd_jax.inference.overlay import write_overlay
 from audd_jax.inference.predictor import Outcome, Predictor
+from audd_jax.inference.table import Table, write_tables
 from audd_jax.inference.tasks import Task, claim, parts_folder
 from audd_jax.inference.visibility import HIDES
 from data_pipelines.atomic import CannotWrite, scratch_folder, writing
 from data_pipelines.errors import UserError, escaped
 from data_pipelines.importers.listing import some_of
 from data_pipelines.progress import progress_bar, say
-from data_pipelines.spreadsheet import write_csv_parts
 
 
 class Coding:
@@ -166,7 +165,7 @@ class Coding:
             return
         counts: Counter[str] = Counter()
         with writing(task.table), scratch_folder(task.table.parent, task.table) as scratch:
-            write_csv_parts(_counted(outcome.tables, counts), scratch / "table")
+            write_tables(_counted(outcome.tables, counts), scratch / "table")
             note = self._wanted(task.stamp) | {"counts": dict(counts), "errors": {}}
             if error:
                 kept = f" (frames 1 to {outcome.last_frame} are coded)"
@@ -202,6 +201,7 @@ class Coding:
             task.owns_overlay(note) and note["drawn"] and task.overlay.exists()
         ):
             return
+        from audd_jax.inference.overlay import write_overlay  # brings pandas, which is slow to load
 
         def record(*, drawn: bool) -> None:
             with writing(task.table), scratch_folder(task.table.parent, task.table) as scratch:
@@ -280,28 +280,29 @@ class Coding:
         )
 
 
-def _counted(tables: Iterable[pd.DataFrame], counts: Counter[str]) -> Iterator[pd.DataFrame]:
+def _counted(tables: Iterable[Table], counts: Counter[str]) -> Iterator[Table]:
     """Passes an input's tables on, and adds up in `counts` what they hold."""
-    face_ids: set[int] = set()
+    face_ids: set[float] = set()
     for table in tables:
-        damaged = table["frame"][table["damaged"] == 1].unique()
-        if len(damaged) and not counts["damaged"]:
-            counts["first_damaged"] = int(damaged[0])
+        frames, found = table.column("frame"), table.column("success") == 1
+        damaged = set(frames[table.column("damaged") == 1].tolist())
+        if damaged and not counts["damaged"]:
+            counts["first_damaged"] = int(min(damaged))
         counts.update(
-            frames=table["frame"].nunique(),
-            empty=int((table["success"] == 0).sum()),
+            frames=len(set(frames.tolist())),
+            empty=int((~found).sum()),
             damaged=len(damaged),
-            faces=int(table["success"].sum()),
+            faces=int(found.sum()),
             flagged=_rows_with_any(table, ["profile", "tiny"]),
-            hidden=_rows_with_any(table, list(HIDES)),
+            hidden=_rows_with_any(table, HIDES),
         )
-        face_ids.update(table["face_id"].dropna())
+        face_ids.update(table.column("face_id")[found].tolist())
         counts["face_ids"] = len(face_ids)
         yield table
 
 
-def _rows_with_any(table: pd.DataFrame, flags: list[str]) -> int:
-    return int(table[flags].to_numpy(int, na_value=0).any(axis=1).sum())
+def _rows_with_any(table: Table, flags: Iterable[str]) -> int:
+    return int(np.any([table.column(flag) == 1 for flag in flags], axis=0).sum())
 
 
 def _refusal(path: Path | None, why: str | None = None) -> UserError:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 import audd_jax
 from audd_jax import builtin
@@ -18,7 +17,7 @@ from audd_jax.inference.detections import Detection, Observation
 from audd_jax.inference.inputs import Input, Source, inputs_of
 from audd_jax.inference.observing import Observer, observe_given_crops, until_failure
 from audd_jax.inference.stream import Stream
-from audd_jax.inference.table import Layout, Rows
+from audd_jax.inference.table import Layout, Rows, Table
 from audd_jax.inference.visibility import HIDES, hidden_parts, visibility_check
 from audd_jax.workdir.folders import find_model, runs_in_8_bits
 from audd_jax.workdir.int8 import Int8Model, Int8Scorer, read_int8
@@ -27,7 +26,9 @@ from data_pipelines.errors import UserError, escaped
 from data_pipelines.faces.geometry import ALIGNMENT, AS_GIVEN
 from data_pipelines.progress import is_watched, progress_bar
 
-if TYPE_CHECKING:  # JAX takes longer to import than a photo takes to code in 8 bits
+if TYPE_CHECKING:  # these take longer to import than the command takes to code a photo
+    import pandas as pd
+
     from audd_jax.inference.jax_model import JaxModel
 
     type Network = Int8Model | JaxModel
@@ -39,7 +40,7 @@ _MOST_SCORES = 512  # that wait in memory
 
 class Outcome(NamedTuple):
     input: Input
-    tables: Iterator[pd.DataFrame]  # its table in pieces, to be read before the next outcome
+    tables: Iterator[Table]  # its table in pieces, to be read before the next outcome
     last_frame: int  # with an error, the last one before it; 0 if there is none
     error: Exception | None
 
@@ -105,7 +106,7 @@ class Predictor:
         people: int | None = None,
         aligned: bool = False,
         skip_broken: bool = False,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """Returns the table of `audd predict` for files, folders, PIL images and uint8 arrays.
 
         Arrays are RGB. OpenCV gives BGR, so pass it `frame[..., ::-1]`. With `fps`, any iterable
@@ -115,6 +116,8 @@ class Predictor:
         `face` and `people` are the command's `--face` and `--people`. A broken file raises, or
         with `skip_broken` is listed in the table's `attrs["broken"]`.
         """
+        import pandas as pd
+
         tables = [self._layout.table("", np.empty(0), np.empty(0))]
         broken: dict[str, str] = {}
         who, listed = Who.of(face, people), inputs_of(inputs, fps)
@@ -126,7 +129,7 @@ class Predictor:
                     raise error
                 broken |= {source.name: str(error)} if error else {}
                 tables += pieces
-        table = pd.concat(tables, ignore_index=True)
+        table = pd.concat([table.as_frame() for table in tables], ignore_index=True)
         table.attrs["broken"] = broken
         return table
 

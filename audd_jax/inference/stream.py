@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from audd_jax.inference.cast import Cast, Who
 from audd_jax.inference.detections import Detection, Observation, given_crop
@@ -13,6 +13,9 @@ from audd_jax.inference.inputs import Frame, Picture, as_rgb
 from audd_jax.inference.table import Layout, values_of
 from audd_jax.inference.tracking import Scene, Tracker, is_due
 from data_pipelines.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Stream:
@@ -35,7 +38,7 @@ class Stream:
         self._face_ids: dict[int, int] = {}
         self._in_view: set[int] = set()
 
-    def predict(self, frame: Picture, seconds: float) -> pd.DataFrame:
+    def predict(self, frame: Picture, seconds: float) -> "pd.DataFrame":
         """Returns the table's rows for one frame: one for each face, or one with `success` 0.
 
         `frame` is a PIL image or uint8 RGB. OpenCV gives BGR, so pass it `frame[..., ::-1]`.
@@ -52,7 +55,7 @@ class Stream:
         faces = self._faces(current)
         seen = Observation(number, current.seconds, faces)
         values = np.array(values_of(seen), float)
-        return self._layout.table("stream", values, self._score(list(faces.values())))
+        return self._layout.table("stream", values, self._score(list(faces.values()))).as_frame()
 
     __call__ = predict
 

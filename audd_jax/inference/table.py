@@ -1,19 +1,24 @@
 """The table of results, after OpenFace's conventions: one row a face, or one for an empty frame."""
 
+import csv
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isnan
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from audd_jax.inference.columns import BOX, decision_column
 from audd_jax.inference.detections import Observation
 from audd_jax.inference.visibility import HIDES, unseen_aus
 from data_pipelines.aus import au_name
 from data_pipelines.faces.pose import Pose
+from data_pipelines.spreadsheet import as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ROWS_AT_ONCE = 2000  # of a long video, in memory
 # Nullable integers stay whole numbers in a CSV where some cells are empty.
@@ -28,8 +33,11 @@ _TYPES = {
     "tiny": "Int8",
     "damaged": "int64",
 }
-_FRAME, _FACE_ID, _SUCCESS = map(list(_TYPES).index, ["frame", "face_id", "success"])
+_FRAME, _FACE_ID, _SUCCESS, _DAMAGED = map(
+    list(_TYPES).index, ["frame", "face_id", "success", "damaged"]
+)
 _DECIMALS = {"timestamp": 6, "confidence": 3, **dict.fromkeys([*BOX, *Pose._fields], 1)}
+_SCALES = np.array([10.0 ** _DECIMALS.get(key, 0) for key in _TYPES])
 _PROBABILITY_DECIMALS = 6
 
 
@@ -44,6 +52,47 @@ def values_of(seen: Observation) -> list[list[float]]:
     return rows or [empty + [np.nan] * (len(_TYPES) - len(empty) - 1) + [seen.damaged]]
 
 
+class Table(NamedTuple):
+    """Rows of one input. A DataFrame would take longer to make and write than a photo to code."""
+
+    name: str
+    types: Mapping[str, str]  # pandas's, of each column after `input`
+    values: np.ndarray  # [rows, columns], with NaN for an empty cell
+
+    def column(self, key: str) -> np.ndarray:
+        return self.values[:, list(self.types).index(key)]
+
+    def as_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        def typed(column: np.ndarray, kind: str) -> Any:
+            # pandas's own `astype` would take longer than finding a live frame's face.
+            if kind.islower():
+                return column.astype(kind)
+            missing = np.isnan(column)
+            return pd.arrays.IntegerArray(
+                np.where(missing, 0, column).astype(kind.lower()), missing
+            )
+
+        columns = dict(zip(self.types, map(typed, self.values.T, self.types.values()), strict=True))
+        return pd.DataFrame({"input": pd.array([self.name] * len(self.values), "str"), **columns})
+
+
+def write_tables(tables: Iterable[Table], path: Path) -> None:
+    """Writes one CSV file, as pandas would."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, lineterminator=os.linesep)
+        for index, (name, types, values) in enumerate(tables):
+            if not index:
+                writer.writerow(["input", *types])
+            kinds = [float if kind == "float64" else int for kind in types.values()]
+            for row in values.tolist():
+                cells = zip(kinds, row, strict=True)
+                writer.writerow(
+                    [as_text(name), *("" if isnan(x) else kind(x) for kind, x in cells)]
+                )
+
+
 class Layout(NamedTuple):
     aus: Sequence[int]
     thresholds: Sequence[float]
@@ -53,7 +102,7 @@ class Layout(NamedTuple):
         """Each face has this many: its AUs, and then its hidden parts."""
         return len(self.aus) + len(HIDES)
 
-    def table(self, name: str, values: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+    def table(self, name: str, values: np.ndarray, scores: np.ndarray) -> Table:
         """`values` are as from `values_of`, and `scores` has a row for each face among them."""
         values = values.reshape(-1, len(_TYPES))
         # Rounded before deciding, so that the two columns agree as they are written.
@@ -61,28 +110,15 @@ class Layout(NamedTuple):
         rounded = scores.reshape(-1, self.scores).astype(float).round(_PROBABILITY_DECIMALS)
         filled[values[:, _SUCCESS] == 1] = rounded
         order = np.lexsort([values[:, _FACE_ID], values[:, _FRAME]])
-        known = dict(zip(_TYPES, values[order].T, strict=True))
+        known = np.rint(values[order] * _SCALES) / _SCALES
         probabilities, hidden = np.split(filled[order], [len(self.aus)], axis=1)
         probabilities[unseen_aus(hidden, self.aus)] = np.nan
-        probabilities[known["damaged"] == 1] = np.nan
-        columns: dict[str, Any] = {"input": pd.array([name] * len(values), "str")}
-        for key, column in known.items():
-            columns[key] = _typed(column.round(_DECIMALS.get(key, 0)), _TYPES[key])
-        columns |= {key: _typed(part, "Int8") for key, part in zip(HIDES, hidden.T, strict=True)}
+        probabilities[known[:, _DAMAGED] == 1] = np.nan
+        present = np.where(np.isnan(probabilities), np.nan, probabilities >= self.thresholds)
         names = list(map(au_name, self.aus))
-        columns |= dict(zip(names, probabilities.T, strict=True))
-        for au, column, threshold in zip(names, probabilities.T, self.thresholds, strict=True):
-            present = (column >= threshold).astype(np.int8)
-            columns[decision_column(au)] = pd.arrays.IntegerArray(present, np.isnan(column))
-        return pd.DataFrame(columns)
-
-
-def _typed(column: np.ndarray, kind: str) -> Any:
-    """pandas's own `astype` would take longer than finding a live frame's face."""
-    if kind.islower():
-        return column.astype(kind)
-    missing = np.isnan(column)
-    return pd.arrays.IntegerArray(np.where(missing, 0, column).astype(kind.lower()), missing)
+        types = _TYPES | dict.fromkeys(HIDES, "Int8") | dict.fromkeys(names, "float64")
+        types |= dict.fromkeys(map(decision_column, names), "Int8")
+        return Table(name, types, np.hstack([known, hidden, probabilities, present]))
 
 
 class Rows:
@@ -109,7 +145,7 @@ class Rows:
         """Takes the faces' scores in the order in which the faces were added."""
         self._scores.write(scores.astype(float).tobytes())
 
-    def tables(self, name: str, face_ids: Mapping[int, int]) -> Iterator[pd.DataFrame]:
+    def tables(self, name: str, face_ids: Mapping[int, int]) -> Iterator[Table]:
         self._values.seek(0)
         self._scores.seek(0)
         for length in self._lengths:

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from audd_jax.inference import coding
+from audd_jax.inference import overlay
 from data_pipelines.faces.mesh import MeshFitter
 from data_pipelines.media.photos import read_photo
 from data_pipelines.media.videos import check_whole, read_video
@@ -191,7 +191,7 @@ def test_overlays(predict):
 
 
 def test_a_failed_overlay_does_not_cost_the_rows(predict, monkeypatch):
-    monkeypatch.setattr(coding, "write_overlay", lambda *_: Path("no/folder").read_bytes())
+    monkeypatch.setattr(overlay, "write_overlay", lambda *_: Path("no/folder").read_bytes())
     assert len(predict(write(Path("a.png"), ONE), "--overlay=seen", status=1)) == 1
 
 

@@ -18,6 +18,7 @@ from data_pipelines.faces.alignment import align
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.importers.media import list_frames
 from data_pipelines.preparation.prepare import prepare
+from data_pipelines.spreadsheet import write_csv
 from data_pipelines.storage.dataset import open_dataset
 from tests.data.numbered_frames import write
 from tests.inference.scenes import TINTS, scene
@@ -31,6 +32,16 @@ def test_paths_arrays_and_the_command_agree(predictor, predict, tmp_path):
     table = predictor([path, PHOTOS[0]])
     assert list(table.pop("input")) == [str(path), "array 1"]
     assert table.astype(float).values.tolist() == 2 * predict(path).iloc[:, 1:].values.tolist()
+
+
+def test_the_command_writes_what_pandas_would(predictor, predict, tmp_path):
+    names = [
+        write(tmp_path / name, photo).name
+        for name, photo in [('=a,"é".png', PHOTOS[1]), ("b.png", scene())]
+    ]
+    predict(*names)
+    write_csv(predictor(names), tmp_path / "expected.csv")
+    assert (tmp_path / "aus.csv").read_bytes() == (tmp_path / "expected.csv").read_bytes()
 
 
 def test_results_do_not_depend_on_order_or_company(predictor):
