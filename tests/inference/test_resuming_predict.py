@@ -41,9 +41,10 @@ def files(folder):
 
 
 @pytest.fixture
-def run(predictor, tmp_path, monkeypatch):
+def run(predictor, model_folder, tmp_path, monkeypatch):
     """Runs the command on `in` with a model that is loaded already, and returns what it coded."""
     monkeypatch.chdir(tmp_path)
+    Path("ours").symlink_to(model_folder)
     write_video(Path(NAMES[0]), [ONE, TWO])
     write(Path(NAMES[1]), TWO)
     write_video(Path(NAMES[2]), [ONE])
