@@ -1,4 +1,4 @@
-"""The operations that models are built from: JAX's own, or on a CPU the faster ones of `cpu/`."""
+"""The operations that models are built from: JAX's own, or the faster forms of `cpu/` and `gpu`."""
 
 import flax.linen as nn
 import jax
