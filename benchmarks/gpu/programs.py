@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from audd_jax.evaluation.scoring import Scorer, program
+from audd_jax.methods.phase import GUESSES
 from audd_jax.models.architecture import SITES
 from audd_jax.models.parameters import parameter_shapes
 from audd_jax.training.loader import padded_size
@@ -57,12 +58,15 @@ def main() -> None:
 def _step(trainer: Trainer, limit: float) -> Any:
     """Returns the first phase's step. AUDD's drops its tokens last, which needs the most."""
     inputs = inputs_for(trainer, 0, SITES - 1)
-    each = padded_size(trainer.phases[inputs.phase].sampler) // jax.device_count()
+    phase, example = trainer.phases[inputs.phase], random_pixels(trainer.config)
+    if GUESSES in phase.keeps():
+        example["places"] = np.zeros(1, np.int32)
+    each = padded_size(phase.sampler) // jax.device_count()
     batch = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(
             (jax.device_count(), each, *array.shape[1:]), array.dtype
         ),
-        random_pixels(trainer.config),
+        example,
     )
     state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), trainer.blank_state())
     compile_to_fit(trainer, state, [(inputs, batch)], limit)
