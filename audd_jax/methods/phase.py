@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -79,6 +79,14 @@ class Validate(Protocol):
         """Returns the mean F1 on validation batches, or None if the sampler can draw none."""
 
 
+class Domains(NamedTuple):
+    """All the training frames, for a phase to look at between steps."""
+
+    source: Frames
+    target: Frames
+    score: Callable[[Params, Frames], np.ndarray]  # returns the model's probabilities
+
+
 @dataclass(frozen=True)
 class Sampler:
     """Draws `size` labelled frames a step, shuffled anew on each pass."""
@@ -119,7 +127,7 @@ class Phase:
         """Returns the state for the phase's first step. Its arrays are on the host."""
         return state
 
-    def before_step(self, state: State, step: int, source: Frames, target: Frames) -> State:
+    def before_step(self, state: State, step: int, domains: Domains) -> State:
         """Lets a phase that adapts look at whole datasets, though never at the target's labels."""
         return state
 

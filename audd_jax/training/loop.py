@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from audd_jax import hosts
-from audd_jax.methods.phase import State, model_params
+from audd_jax.methods.phase import Domains, State, model_params
 from audd_jax.protocol import Protocol
 from audd_jax.training.checks import check_division
 from audd_jax.training.loader import load_batches
@@ -56,7 +56,9 @@ def run_loop(
             if begins := inputs.phase > 0 and done - 1 == phase.steps.start:
                 state = trainer.begin(inputs.phase, state)
             if phase.adapts and protocol.unlabelled:
-                state = phase.before_step(state, done - 1, protocol.labelled, protocol.unlabelled)
+                domains = Domains(protocol.labelled, protocol.unlabelled, validation.score)
+                with meter.paused():
+                    state = phase.before_step(state, done - 1, domains)
             state, metrics = trainer.step(state, inputs, batch)
             meter.add(done, metrics, phase.sampler.size * (1 + phase.adapts))
             progress.update()

@@ -44,11 +44,11 @@ class Validation:
         aus, selection = self.protocol.aus, self.protocol.selection
         watched = self._watched.at_most(self.most_frames)
         row = {
-            "validation_f1": mean_f1(watched.labels(aus), self._score(model, watched) >= THRESHOLD),
+            "validation_f1": mean_f1(watched.labels(aus), self.score(model, watched) >= THRESHOLD),
             "always_present_f1": float(mean_over_aus(always_present_f1(watched.labels(aus)))),
         }
         if selection is not None:
-            predicted = self._score(model, selection) >= (thresholds or THRESHOLD)
+            predicted = self.score(model, selection) >= (thresholds or THRESHOLD)
             row[SCORE] = mean_f1(selection.labels(aus), predicted)
         return row
 
@@ -65,9 +65,9 @@ class Validation:
     def estimate_thresholds(self, model: Params) -> tuple[float, ...]:
         assert self.protocol.unlabelled is not None
         source = self._watched.at_most(_MIXTURE_FRAMES)
-        target = self._score(model, self.protocol.unlabelled.at_most(_MIXTURE_FRAMES))
+        target = self.score(model, self.protocol.unlabelled.at_most(_MIXTURE_FRAMES))
         labels = source.labels(self.protocol.aus)
-        return fit_mixture(self._score(model, source), labels, target).thresholds()
+        return fit_mixture(self.score(model, source), labels, target).thresholds()
 
     def for_phase(self, phase: Phase, predict: Predict, params: Params, count: int) -> float | None:
         """Serves as the phase's `Validate`. Every call draws the same batches."""
@@ -89,7 +89,7 @@ class Validation:
         """Without a validation split, training frames still reveal a collapse."""
         return self.protocol.validation or self.protocol.labelled
 
-    def _score(self, model: Params, frames: Frames) -> np.ndarray:
+    def score(self, model: Params, frames: Frames) -> np.ndarray:
         probabilities = score_frames(self.detector, model, frames)
         if not np.isfinite(probabilities).all():
             raise UserError("The model's outputs are not finite; stopped.")

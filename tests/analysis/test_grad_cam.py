@@ -25,7 +25,7 @@ RED, GREEN = (255, 0, 0), (0, 255, 0)
 
 @pytest.fixture(scope="module")
 def detector():
-    return build_detector(tiny_config(aus=AUS))
+    return build_detector(tiny_config(aus=AUS, **{"model.levelled": False}))
 
 
 def filled(module, value):

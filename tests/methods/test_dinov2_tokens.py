@@ -22,6 +22,7 @@ def test_patches_are_dropped_and_the_class_token_is_spared():
         "aus": "1,2",
         "audd.drop_ratio": 0.34,
         "audd.token_weight": 0,
+        "audd.whole_tokens": False,
         "precision": "float32",
     }
     method = Trainer(override(load_config("dinov2"), sizes | only_au_loss)).phases[-1]

@@ -47,16 +47,15 @@ def test_the_mesh_teaches_an_au_that_moves_it_and_abstains_on_a_rare_one():
     assert np.isnan(logits[:, 1]).all()
 
 
-def test_a_new_cameras_offset_is_taken_out_and_its_rate_is_kept(data_dir, monkeypatch):
-    record, protocol, _ = plan_run(tiny_config(data_dir=data_dir))
+def test_a_new_cameras_offset_is_taken_out_and_its_rate_is_kept(data_dir):
+    protocol = plan_run(tiny_config(data_dir=data_dir)).protocol
     source, target = protocol.labelled, protocol.unlabelled
 
-    def scores(detector, model, frames):
+    def score(frames):
         present = np.arange(len(frames)) % (2 if frames.dataset is source.dataset else 6) == 0
         return 1 / (1 + np.exp(3 - 6 * np.c_[present] - 4 * (frames.dataset is target.dataset)))
 
-    monkeypatch.setattr(teacher, "score_frames", scores)
-    guessed = teacher.guess(Trainer(record.config).detector, {}, source, target, 0)
+    guessed = teacher.guess(score, source, target, (1,), 0)
     np.testing.assert_allclose(guessed[:, 0], np.where(np.arange(len(target)) % 6, -3, 3))
 
 

@@ -95,7 +95,7 @@ def test_equal_runs_are_shared_within_and_between_studies():
         study: {run.name for run in distinct_runs(load_study(study, {"seed": "0"}))}
         for study in ("table4", "table6", "figure6")
     }
-    assert [len(each) for each in names.values()] == [12, 40, 9]
+    assert [len(each) for each in names.values()] == [12, 48, 9]
     assert set.intersection(*names.values()) == {"bp4d_to_disfa-bp4d-disfa-audd-fold1-seed0"}
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Array
 from audd_jax.devices import replicate
 from audd_jax.methods.audd import Audd, Sites
 from audd_jax.methods.method import adaptation
-from audd_jax.methods.phase import GUESSES, Batch, Metrics, State, model_params
+from audd_jax.methods.phase import GUESSES, Batch, Domains, Metrics, State, model_params
 from audd_jax.methods.plus.teacher import guess
 from audd_jax.models.parameters import Params
 from audd_jax.protocol import Frames
@@ -42,12 +43,13 @@ class Student(Audd):
     def targets(self, unlabelled: Frames) -> Frames:
         return unlabelled.at_most(self.most_targets)
 
-    def before_step(self, state: State, step: int, source: Frames, target: Frames) -> State:
+    def before_step(self, state: State, step: int, domains: Domains) -> State:
         """Each round's teacher is the model as the round finds it."""
         if (step - self.steps.start) % self.round_steps:
             return state
-        model, frames = model_params(state.params), self.targets(target)
-        logits = guess(self.detector, model, source, frames, self.mesh_share)
+        score = partial(domains.score, model_params(state.params))
+        frames = domains.source, self.targets(domains.target)
+        logits = guess(score, *frames, self.detector.aus, self.mesh_share)
         guesses = np.resize(np.float32(logits), state.kept[GUESSES].shape)
         return state.replace(kept=state.kept | {GUESSES: replicate(guesses)})
 

@@ -1,5 +1,7 @@
 """Guessed labels for the target, from the pixels, the face mesh and each person's resting face."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
@@ -8,9 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from audd_jax.evaluation.scoring import score_frames
-from audd_jax.models.detector import Detector
-from audd_jax.models.parameters import Params
 from audd_jax.protocol import Frames
 from audd_jax.thresholds import logits_of
 from data_pipelines.aus import UNKNOWN
@@ -29,17 +28,21 @@ _MOST_PERSONAL = 2.0  # in logits. Someone further from the others' rest may rea
 
 
 def guess(
-    detector: Detector, model: Params, source: Frames, target: Frames, mesh_share: float
+    score: Callable[[Frames], np.ndarray],
+    source: Frames,
+    target: Frames,
+    aus: tuple[int, ...],
+    mesh_share: float,
 ) -> Logits:
     """Returns logits for the target's frames, moved so that a resting face scores as the source's.
 
     Only the low end is matched, so the target's AU rates are free to differ from the source's.
     """
     domains = source.at_most(_SOURCE_FRAMES), target
-    logits = np.vstack([logits_of(score_frames(detector, model, frames)) for frames in domains])
+    logits = np.vstack([logits_of(score(frames)) for frames in domains])
     if mesh_share and all(frames.dataset.alignment != AS_GIVEN for frames in domains):
         meshes = np.vstack([read_landmarks(frames.dataset, frames.rows) for frames in domains])
-        by_mesh = mesh_logits(meshes, domains[0].labels(detector.aus))
+        by_mesh = mesh_logits(meshes, domains[0].labels(aus))
         logits += mesh_share * np.nan_to_num(by_mesh - logits)
     known, guessed = np.split(logits, [len(domains[0])])
     usual = resting_levels(known, domains[0].column("subject")).mean(axis=0)
