@@ -34,7 +34,6 @@ def require_source(config: ConfigDict) -> None:
 def with_architecture_of(parent: ConfigDict, config: ConfigDict) -> ConfigDict:
     """Returns `config` with the parent's architecture, apart from keys that the user assigned."""
     values = {f"model.{key}": value for key, value in parent.model.items()}
-    values["model.levelled"] |= config.model.levelled
     return with_values(config, {key: values[key] for key in values.keys() - assigned(config)})
 
 
