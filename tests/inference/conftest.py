@@ -7,6 +7,7 @@ import pytest
 
 import audd_jax
 from audd_jax.cli.main import main
+from audd_jax.settings.loading import build_detector, override
 from audd_jax.thresholds import Thresholds
 from audd_jax.workdir.exported import open_model, write_exported
 from data_pipelines.faces.geometry import ALIGNMENT
@@ -23,9 +24,12 @@ def model(tiny_run):
         noise = 0.2 * (path[-1].key == "kernel" and tensor.ndim == 2)
         return np.asarray(tensor) + noise * rng.standard_normal(tensor.shape, np.float32)
 
+    # The drawn people differ in their tints, which per-image standardisation would remove.
+    config = override(trained.record.config, {"model.levelled": False})
     return replace(
         trained,
-        record=replace(trained.record, alignment=ALIGNMENT),
+        record=replace(trained.record, config=config, alignment=ALIGNMENT),
+        detector=build_detector(config),
         params=jax.tree.map_with_path(shaken, trained.params),
         thresholds=Thresholds(THRESHOLDS),
     )

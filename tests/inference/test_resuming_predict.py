@@ -22,6 +22,7 @@ from audd_jax.cli.main import main
 from audd_jax.inference import coding, overlay, table, tasks, timeline
 from audd_jax.inference import predictor as predictors
 from audd_jax.inference.jax_model import JaxModel
+from audd_jax.workdir import folders
 from tests.data.numbered_frames import write, write_video
 from tests.inference.conftest import THRESHOLDS
 from tests.inference.scenes import scene
@@ -41,13 +42,13 @@ def files(folder):
 
 
 @pytest.fixture
-def run(predictor, model_folder, tmp_path, monkeypatch):
+def run(predictor, tmp_path, monkeypatch):
     """Runs the command on `in` with a model that is loaded already, and returns what it coded."""
     monkeypatch.chdir(tmp_path)
-    Path("ours").symlink_to(model_folder)
     write_video(Path(NAMES[0]), [ONE, TWO])
     write(Path(NAMES[1]), TWO)
     write_video(Path(NAMES[2]), [ONE])
+    monkeypatch.setattr(folders, "find_model", Path)
     coded, gather = [], predictors._gather
     monkeypatch.setattr(predictors, "_gather", lambda *a: coded.append(a[0].name) or gather(*a))
     monkeypatch.setattr(timeline, "write_timeline", lambda *a: write(a[-1], str(a[1])))  # is slow
@@ -108,11 +109,11 @@ def test_a_stop_before_any_rename_is_made_good(run, fail_at):
     for name in NAMES[:2]:
         Path(name).unlink()
     run("--out=whole/aus.csv", "--overlay=whole/seen")
-    # Its rows, its note and table, two pictures, its note again, and the joined note and table.
-    for call in range(1, 9):
+    # Its note and table, two pictures, its note again, and the joined note and table.
+    for call in range(1, 8):
         words = f"--out={call}/aus.csv", f"--overlay={call}/seen"
         fail_at(Path, "replace", call, KeyboardInterrupt)
-        assert len(run(*words, status=130) + run(*words)) == (2 if call <= 3 else 1)
+        assert len(run(*words, status=130) + run(*words)) == (2 if call <= 2 else 1)
         assert files(str(call)) == files("whole")
 
 
