@@ -21,7 +21,7 @@ def model(tiny_run):
     trained, rng = open_model(tiny_run), np.random.default_rng(0)
 
     def shaken(path, tensor):
-        noise = 0.2 * (path[-1].key == "kernel" and tensor.ndim == 2)
+        noise = 0.3 * (path[-1].key == "kernel" and tensor.ndim == 2)
         return np.asarray(tensor) + noise * rng.standard_normal(tensor.shape, np.float32)
 
     # The drawn people differ in their tints, which per-image standardisation would remove.
