@@ -68,7 +68,8 @@ class Encoder(nn.Module):
 
         def branch_start(name: str, layer: str, features: int, x: Array) -> Array:
             if self.numerics.on_gpu and not self.is_initializing():
-                weights = (self.variables["params"][each] for each in (f"{name}_norm", layer))
+                own = self.variables["params"]
+                weights = own[f"{name}_norm"], own[layer]
                 return gpu.layer_norm_and_dense(x, *weights, self.epsilon, self.numerics)
             normalised = layer_norm(self.epsilon, f"{name}_norm")(x)
             return dense(features, self.numerics, layer)(normalised)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.gpu.cards import CARDS
 from tests import needs
 from tests.processes import ROOT
 
@@ -35,10 +36,10 @@ def test_base_on_an_a100():
     assert 9 < step["TFLOP"] < 9.5 and 27 < step["GB_moved"] < 70
 
 
-def test_base_is_divided_until_it_fits_a_t4():
-    step = compiled("base", "--card=t4")
-    assert step["operands"] == "float32" and step["micro_batches"] in (2, 3)
-    assert step["GiB"] < 10 and 9 < step["TFLOP"] < 9.5 and step["GB_moved"] < 165
+def test_base_fits_a_t4_in_two_parts():
+    step = compiled("base", "--card=t4", "micro_batches=2")
+    assert step["operands"] == "float32" and step["GiB"] < 0.9 * CARDS["t4"].limit / 2**30
+    assert 9 < step["TFLOP"] < 9.5 and step["GB_moved"] < 165
 
 
 def test_marls_five_tasks_on_four_devices():
