@@ -29,10 +29,10 @@ from audd_jax.training.loop import run_loop
 from audd_jax.training.trainer import Trainer, checkpoint_items
 from audd_jax.training.warm_start import (
     check_parent,
+    for_fine_tuning,
     inherited_aus,
     require_source,
     with_ancestry,
-    with_architecture_of,
 )
 from audd_jax.weights.files import read_weights
 from audd_jax.workdir.checkpoints import saved_steps
@@ -67,7 +67,7 @@ def plan_run(config: ConfigDict, workdir: Path | None = None) -> PlannedRun:
     stored = read_record(workdir) if workdir and _has_progress(workdir) else None
     parent = open_model(asked.init_from) if asked.init_from and not stored else None
     if asked.init_from and (earlier := parent.record if parent else stored):
-        asked = with_architecture_of(earlier.config, asked)
+        asked = for_fine_tuning(earlier.config, asked)
         check_config(asked)
     kept = stored_values(asked, chosen, stored) if stored else {}
     config = with_values(asked, {key: kept[key] for key in kept.keys() - {"steps"}})

@@ -31,9 +31,14 @@ def require_source(config: ConfigDict) -> None:
         raise UserError(f"{_NEEDS_SOURCE}: {error}") from error
 
 
-def with_architecture_of(parent: ConfigDict, config: ConfigDict) -> ConfigDict:
-    """Returns `config` with the parent's architecture, apart from keys that the user assigned."""
+def for_fine_tuning(parent: ConfigDict, config: ConfigDict) -> ConfigDict:
+    """Returns `config` with the parent's architecture, and a rate that spares what it has learnt.
+
+    Keys that the user assigned stay as they are.
+    """
     values = {f"model.{key}": value for key, value in parent.model.items()}
+    if config.optimiser.name == "muon":  # its steps never shrink, however well a model fits
+        values["optimiser.learning_rate"] = round(config.optimiser.learning_rate / 10, 12)
     return with_values(config, {key: values[key] for key in values.keys() - assigned(config)})
 
 

@@ -140,6 +140,9 @@ def test_fine_tuning_on_one_au_keeps_the_others_and_their_thresholds(shipped, lo
     assert tuned.thresholds == (*shipped.thresholds[:5], 0.5, *shipped.thresholds[6:])
     assert (tuned(faces)[others] - shipped(faces)[others]).abs().mean().max() < 0.1
     assert plan_run(config, tmp_path).record.config.aus == open_model("builtin").detector.aus
+    assert plan_run(config).record.config.optimiser.learning_rate == 3e-4
+    chosen = override(config, {"optimiser.learning_rate": 3e-3})
+    assert plan_run(chosen).record.config.optimiser.learning_rate == 3e-3
     assert plan_run(override(config, {"keep_aus": False})).record.config.aus == (12,)
 
 
