@@ -142,5 +142,5 @@ class TokenDropUnit(DropUnit):
     @nn.nowrap
     def pool(self, cells: Float[Array, "batch tokens features"]) -> Array:
         if self.whole_tokens:
-            return jax.nn.standardize(cells, algorithm="stable")
+            return jax.nn.standardize(cells, algorithm="stable")  # type: ignore[call-arg]
         return cells.mean(axis=2)
