@@ -73,9 +73,11 @@ def summarise(study: Study, out: Path, left_out: list[Run]) -> list[Table]:
 def _rows(runs: list[Run]) -> dict[str, list[Run]]:
     """Groups a pair's runs by label: the method, and whatever else tells a row from others."""
     several_configs = len({run.origin for run in runs}) > 1
+    same_aus = len({run.config.aus for run in runs}) == 1  # the columns then name them
     rows = defaultdict(list)
     for run in runs:
-        words = [run.config.method, *(f"{key}={value}" for key, value in run.settings.items())]
+        keys = [key for key in run.settings if key != "aus" or not same_aus]
+        words = [run.config.method, *(f"{key}={run.settings[key]}" for key in keys)]
         rows[run.label or " ".join([run.origin, *words] if several_configs else words)].append(run)
     return rows
 

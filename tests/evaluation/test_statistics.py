@@ -172,8 +172,8 @@ def test_against_gives_the_difference_of_the_two_evaluations(run, rival, capsys)
 
 def test_stored_predictions_are_reused_only_while_current(run, rival, monkeypatch):
     evaluate(run), evaluate(rival)
-    expected, scored, score = compare(run, rival), [], predictions.score_frames
-    monkeypatch.setattr(predictions, "score_frames", lambda *a: scored.append(a) or score(*a))
+    expected, scored, score = compare(run, rival), [], predictions.score_model
+    monkeypatch.setattr(predictions, "score_model", lambda *a: scored.append(a) or score(*a))
     assert compare(run, rival) == expected
     assert not scored
     shutil.copytree(rival / "eval", run / "eval", dirs_exist_ok=True)

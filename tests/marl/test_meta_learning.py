@@ -142,7 +142,8 @@ def test_the_stages_lengths(rig, changes, first, total):
 
 
 def test_the_papers_schedule():
-    trainer = Trainer(override(load_config("marl_disfa"), {"steps": 10_300}))
+    papers = {"steps": 10_300, "optimiser.schedule": "staircase"}
+    trainer = Trainer(override(load_config("marl_disfa"), papers))
     rates = [trainer.inputs(step).learning_rate for step in (0, 9_999, 10_019, 10_021, 10_041)]
     np.testing.assert_allclose(rates, 1e-4 * np.array([1, 1, 1, 0.3, 0.09]), rtol=1e-6)
 
