@@ -1,5 +1,6 @@
 """Writing checkpoints in the background, and pruning old ones."""
 
+import json
 import logging
 import sys
 import tempfile
@@ -120,4 +121,10 @@ def _set_aside_after(workdir: Path, step: int) -> None:
             aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=workdir))
             (workdir / FOLDER / str(later)).rename(aside / str(later))
             print(f"Moved the checkpoint of step {later} to {aside}.", file=sys.stderr)
+    # Orbax opens no folder in which a checkpoint's metrics are damaged, but can do without them.
+    for metrics in workdir.glob(f"{FOLDER}/*/metrics/metrics") if hosts.is_first() else ():
+        try:
+            json.loads(metrics.read_bytes())
+        except ValueError:
+            metrics.unlink()
     hosts.wait_for_all("after setting aside")

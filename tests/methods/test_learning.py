@@ -20,6 +20,7 @@ from tests.tiny import TINY, flattened, tiny_config, tiny_marl
 LEARNING = TINY | {"source": "drawn_studio", "target": "drawn_webcam", "model.image_size": 32}
 LEARNING |= {"steps": 200, "batch_size": 16, "checkpoint_every": 200, "log_every": 100}
 LEARNING |= {"optimiser.name": "muon", "optimiser.learning_rate": 0.01, "model.levelled": True}
+ABLATIONS = "adversarial", "cd_unit", "td_unit", "random_masks"  # `audd` with parts switched off
 OWN = {
     "marl": {"model.network": "plain", "marl.outer_rate": 0.003, "marl.tasks": 2, "marl.query": 5},
 }
@@ -33,7 +34,7 @@ def drawn(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ABLATIONS])
 def test_a_method_learns_far_more_than_always_answering_present(method, drawn, tmp_path):
     """On the target's test subjects. In a process of its own, for one device."""
     settings = LEARNING | {"method": method, "data_dir": drawn} | OWN.get(method, {})
