@@ -140,9 +140,8 @@ def _run(
     changed = {key for key in given if given[key] != usual[key]}
     # Even at its usual value, a key changes a run if it displaces the steps.
     displaced = {"epochs"} if base.steps and not config.steps else set()
-    settings = {
-        key: value for key, value in given.items() if key in {*relevant(config), "data_dir"}
-    }
+    read = {*relevant(config), "data_dir"}
+    settings = {key: value for key, value in given.items() if key in read}
     earlier = name(
         changed | (displaced & given.keys()) | (given.keys() & ONCE_UNSET - assigned(base))
     )

@@ -34,6 +34,11 @@ def load_batches(
     labels = labelled.labels(detector.aus)
     samplers = [phase.sampler.over(labelled, seed) for phase in phases]
     pools = [phase.targets(unlabelled) if phase.adapts and unlabelled else None for phase in phases]
+    targets = [
+        shuffled(len(pool or [0]), phase.sampler.size, 2 * seed + 1)
+        for phase, pool in zip(phases, pools, strict=True)
+    ]
+    guessing = [GUESSES in phase.keeps() for phase in phases]
 
     def faces(frames: Frames, slots: np.ndarray, *draw: int) -> Faces:
         crops, landmarks = read_faces(detector, frames)
@@ -53,9 +58,9 @@ def load_batches(
         batch = {"labels": np.where(padding[:, None], np.int8(UNKNOWN), labels[chosen])}
         batch["labelled"], batch["landmarks"] = faces(labelled.where(chosen), slots, step, 0)
         if pool := pools[index]:
-            places = shuffled(len(pool), len(drawn), 2 * seed + 1)(step)[slots % len(drawn)]
+            places = targets[index](step)[slots % len(drawn)]
             batch["unlabelled"], _ = faces(pool.where(places), slots, step, 1)
-            if GUESSES in phases[index].keeps():
+            if guessing[index]:
                 batch["places"] = np.int32(places)
         return batch
 

@@ -54,10 +54,8 @@ def mesh_logits(meshes: Float[np.ndarray, "frames 468 2"], labels: np.ndarray) -
 
     The mesh was learnt from real faces under every kind of camera, so it hardly sees the domain.
     """
-    points, logits = (
-        meshes.reshape(len(meshes), -1),
-        np.full((len(meshes), labels.shape[1]), np.nan),
-    )
+    points = meshes.reshape(len(meshes), -1)
+    logits = np.full((len(meshes), labels.shape[1]), np.nan)
     reduce = PCA(min(_COMPONENTS, len(labels)), random_state=0)
     shapes = make_pipeline(StandardScaler(), reduce).fit(points[: len(labels)]).transform(points)
     for column, own in enumerate(labels.T):
