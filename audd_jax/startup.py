@@ -6,9 +6,12 @@ import gc
 import os
 import platform
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+from data_pipelines.atomic import atomic_path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 CACHE_BYTES = 2 * 10**9
@@ -45,6 +48,7 @@ def _use_compilation_cache() -> None:
     """
     import jax
 
+    _write_entries_whole()
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if jax.config.values["jax_compilation_cache_dir"] or jax.process_count() > 1:
         return
@@ -55,6 +59,23 @@ def _use_compilation_cache() -> None:
         with suppress(FileNotFoundError):  # another command is pruning it
             _prune(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+@cache
+def _write_entries_whole() -> None:
+    """JAX writes an entry in place and never replaces it, so a kill or two writers spoil it."""
+    with suppress(ImportError):  # the class is private, and has no public counterpart
+        from jax._src.lru_cache import LRUCache
+
+        in_place = LRUCache.put
+
+        def put(self: LRUCache, key: str, value: bytes) -> None:
+            if self.eviction_enabled or "://" in str(self.path):  # locked, or in a bucket
+                return in_place(self, key, value)
+            with atomic_path(Path(self.path) / f"{key}-cache") as partial:
+                partial.write_bytes(value)
+
+        LRUCache.put = put  # type: ignore[method-assign]
 
 
 def _prune(folder: Path) -> None:

@@ -14,6 +14,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from benchmarks.spoiling import noisy, through_h264
+from data_pipelines.faces.choice import LARGEST
 from data_pipelines.importers.wild import LABELS
 from data_pipelines.media.photos import read_photo
 
@@ -38,6 +39,7 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True)
     table, rng = pd.read_csv(LABELS, dtype=str), np.random.default_rng(0)
+    table["face"] = LARGEST  # some photographs have a bystander
     train = table[table["split"] == "train"].sample(frac=1, random_state=0)
     good = train[: len(train) // 2].copy()
     good.loc[good.index[:_GOOD_VAL], "split"] = "val"

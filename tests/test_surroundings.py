@@ -12,6 +12,7 @@ import huggingface_hub
 import jax
 import pandas as pd
 import pytest
+from jax._src.lru_cache import LRUCache
 
 from audd_jax import startup
 from audd_jax.cli.main import main
@@ -105,6 +106,21 @@ def test_the_cache_keeps_what_was_used_last(cache_after_startup, tmp_path, monke
     for name, used in {"a": 3, "b": 1, "c": 4, "d": 2}.items():
         os.utime(write(tmp_path / f"cache/compiled/{name}-cache", bytes(10)), (used, 0))
     assert sorted(path.name[0] for path in Path(cache_after_startup()).iterdir()) == ["a", "c"]
+
+
+def test_a_program_enters_the_cache_whole_or_not_at_all(tmp_path, monkeypatch):
+    cache, write_bytes = LRUCache(str(tmp_path), max_size=-1), Path.write_bytes
+    seen_meanwhile = []
+
+    def interrupted(path, data):
+        write_bytes(path, data[:3])
+        seen_meanwhile.append(cache.get("program"))
+        write_bytes(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    cache.put("program", b"compiled")
+    assert seen_meanwhile == [None] and cache.get("program") == b"compiled"
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_a_home_that_cannot_hold_a_cache(cache_after_startup, tmp_path):
