@@ -20,7 +20,8 @@ def replicated() -> NamedSharding:
 
 def replicate(tree: Any) -> Any:
     """Put arrays that every host holds alike on every device."""
-    return jax.make_array_from_process_local_data(replicated(), tree)
+    placed = jax.make_array_from_process_local_data(replicated(), tree)
+    return jax.device_put(placed, may_alias=False)  # a step can't reuse memory shared with NumPy
 
 
 def own_share(batch: np.ndarray) -> np.ndarray:

@@ -1,19 +1,17 @@
 """Process-wide settings that make runs fast. Commands apply them; importing the package doesn't."""
 
 import atexit
-import ctypes
 import gc
 import os
-import platform
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+from audd_jax.heap import keep_freed_memory
 from data_pipelines.atomic import atomic_path
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 CACHE_BYTES = 2 * 10**9
 
 
@@ -27,17 +25,7 @@ def tune_process(*, with_jax: bool = True) -> None:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
         _use_compilation_cache()
     if not with_jax or jax.default_backend() == "cpu":
-        _keep_freed_memory()
-
-
-def _keep_freed_memory() -> None:
-    """XLA:CPU frees a step's workspace after each step, and glibc would unmap it.
-
-    Faulting those pages in again costs a third of the step. So it is with a video's frames.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
+        keep_freed_memory()
 
 
 def _use_compilation_cache() -> None:

@@ -18,6 +18,7 @@ from audd_jax.devices import divide
 from audd_jax.evaluation.scoring import program as scorer
 from audd_jax.methods.phase import model_params
 from audd_jax.startup import tune_process
+from audd_jax.training.step import compiled
 from audd_jax.training.trainer import Trainer
 from tests.reference.workload import benchmark_config, inputs_for, random_pixels
 
@@ -43,7 +44,7 @@ def main() -> None:
     else:
         lowered = trainer.step.pmapped.lower(state, step_inputs, pixels)
     times.append(time.perf_counter())
-    program = lowered.compile()
+    program = lowered.compile() if args.infer else compiled(lowered)
     times.append(time.perf_counter())
     print(f"trace {times[1] - times[0]:.1f} s, compile {times[2] - times[1]:.1f} s")
 

@@ -23,7 +23,7 @@ def get_config() -> ConfigDict:
     config.model.levelled = True
     config.degrade = True
     config.loss.balance = 0.5
-    config.audd.reversal = 0.1
+    config.audd.reversal = 0.03
     config.audd.whole_tokens = True
     config.audd.discriminator_rate = 10.0
     config.optimiser.name = "muon"

@@ -1,7 +1,12 @@
 """The one place that starts ONNX Runtime, so that it never reports to its makers."""
 
+import functools
 import os
 from typing import Any
+
+import numpy as np
+
+_ON_THE_CPU = ["CPUExecutionProvider"]
 
 
 def import_runtime() -> Any:
@@ -19,6 +24,22 @@ def open_session(graph: bytes, **settings: Any) -> Any:
     options = runtime.SessionOptions()
     for key, value in {"intra_op_num_threads": 1, "log_severity_level": 3, **settings}.items():
         setattr(options, key, value)
-    # Without VNNI, the faster 8-bit kernels of x86 overflow.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    options.add_session_config_entry("session.x64quantprecision", str(int(_sums_saturate())))
+    return runtime.InferenceSession(graph, options, _ON_THE_CPU)
+
+
+@functools.cache
+def _sums_saturate() -> bool:
+    """Without VNNI, x86's fast 8-bit kernels clip their sums. The safe ones take twice as long."""
+    from onnx import parser
+
+    graph = parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 21]>
+        product (uint8[N, N] x, int8[N, N] y) => (int32[N, N] z) { z = MatMulInteger(x, y) }"""
+    )
+    runtime = import_runtime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(graph.SerializeToString(), options, _ON_THE_CPU)
+    x, y = np.full((32, 32), 255, np.uint8), np.full((32, 32), 127, np.int8)
+    return not np.array_equal(session.run(None, {"x": x, "y": y})[0], x.astype(int) @ y)

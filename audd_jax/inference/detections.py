@@ -23,8 +23,9 @@ class Detection(NamedTuple):
     landmarks: np.ndarray = NO_LANDMARKS  # in the pixels of the crop before it was shrunk
 
     @property
-    def centre(self) -> np.ndarray:
-        return self.box[:2] + self.box[2:] / 2
+    def centre(self) -> tuple[float, float]:
+        left, top, width, height = self.box.tolist()
+        return left + width / 2, top + height / 2
 
     @property
     def size(self) -> float:

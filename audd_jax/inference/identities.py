@@ -4,6 +4,7 @@ Looks are a colour thumbnail. That tells apart the few people of one shot; it is
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -38,8 +39,8 @@ class _Person:
     def offset(self, face: Detection, seconds: float) -> float:
         """Returns how far a face is from where this person should be, in sizes of the face."""
         gap = min(abs(seconds - self.seconds), 2 * BLINK_SECONDS)
-        expected = self.face.centre + self.velocity * gap
-        return float(np.linalg.norm(face.centre - expected) / face.size)
+        (x, y), (across, down) = self.face.centre, self.velocity.tolist()
+        return math.dist(face.centre, (x + across * gap, y + down * gap)) / face.size
 
     def change(self, look: np.ndarray) -> float:
         return float(np.median(np.abs(look - self.looks).mean(-1), axis=(1, 2)).min())
@@ -48,7 +49,7 @@ class _Person:
         self, face: Detection, look: np.ndarray, seconds: float, in_view: bool, crowded: bool
     ) -> float:
         gap, offset = abs(seconds - self.seconds), self.offset(face, seconds)
-        unlike = np.abs(look - self.looks).mean(axis=(1, 2, 3)).min()
+        unlike = min(cv2.norm(look, own, cv2.NORM_L1) for own in self.looks) / look.size
         if self.cut_away or (gap > RECENT_SECONDS and not in_view):
             fits = unlike <= ALIKE and self.change(look) <= SAME
         elif offset < 1 and (in_view or gap <= BLINK_SECONDS):
@@ -63,7 +64,7 @@ class _Person:
     def update(self, face: Detection, look: np.ndarray, seconds: float) -> None:
         if seconds > self.seconds:
             gap = seconds - self.seconds
-            step = (face.centre - self.face.centre) / gap
+            step = np.subtract(face.centre, self.face.centre) / gap
             self.velocity += (step - self.velocity) * min(gap / BLINK_SECONDS, 1)
         self.seconds, self.face, self.cut_away = seconds, face, False
         self.looks = np.stack([look, 0.95 * self.looks[1] + 0.05 * look])
@@ -78,7 +79,7 @@ class Identities:
         self._numbers = itertools.count()
 
     def assign(self, faces: list[Detection], seconds: float) -> dict[int, Detection]:
-        faces = sorted(faces, key=lambda face: tuple(face.centre))
+        faces = sorted(faces, key=lambda face: face.centre)
         looks = [look_of(face) for face in faces]
         # Most frames show the people of the one before, and then nobody else need be tried.
         known = self._match(self._in_view, faces, looks, seconds)

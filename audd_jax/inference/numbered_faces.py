@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from audd_jax.inference.cast import Cast, Who
 from audd_jax.inference.detections import THUMBNAIL_SIDE, Detection, Observation
 from audd_jax.inference.inputs import Frame, Input, file_input
@@ -87,6 +89,6 @@ def _regions(
 
 
 def _around(face: Detection, shape: tuple[int, ...]) -> str:
-    corners = [(face.centre + way * _REACH * face.size) / shape[1::-1] for way in (-1, 1)]
+    corners = [np.add(face.centre, way * _REACH * face.size) / shape[1::-1] for way in (-1, 1)]
     low, high = corners[0].clip(0, 0.999), corners[1].clip(0.001, 1)
     return ",".join(f"{edge:.4f}" for edge in (*low, *high))

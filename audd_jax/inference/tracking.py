@@ -16,7 +16,7 @@ import numpy as np
 
 from audd_jax.inference.detections import Detection, aligned_detection
 from audd_jax.inference.inputs import Frame
-from data_pipelines.faces.alignment import mesh_distance
+from data_pipelines.faces.alignment import mesh_distance, pixels_apart
 from data_pipelines.faces.choice import Region
 from data_pipelines.faces.detection import search_sides
 from data_pipelines.faces.finder import ONE_FACE, FaceFinder
@@ -163,4 +163,5 @@ def _is_crowded(face: Tracked, other: Tracked) -> bool:
     down = max(y - other_y - other_height, other_y - y - height)
     if max(across, down) > CROWDED * max(width, height):
         return False
-    return mesh_distance(face.mesh, other.mesh) <= CROWDED
+    size = min(face.detection.size, other.detection.size)
+    return pixels_apart(face.mesh, other.mesh) <= CROWDED * size

@@ -68,7 +68,10 @@ class Audd(Adaptation):
 
         Returns the logits of the first `wanted` images, of which the source's come first.
         """
-        both = batch.both_domains()
+        discriminates = self.channel_weight or self.token_weight
+        both = (
+            batch.both_domains() if discriminates or wanted > len(batch.labels) else batch.labelled
+        )
         keys = unit_keys(both.keys)
         metrics: Metrics = {}
 

@@ -36,7 +36,7 @@ reverse_gradient.defvjp(
 
 def domains_of(batch: Array) -> Int[Array, " batch"]:
     """Returns 0 for the source, which is the first half of a batch, and 1 for the target."""
-    return jnp.repeat(jnp.arange(2), len(batch) // 2)
+    return jnp.arange(len(batch)) * 2 // len(batch)
 
 
 def domain_output(logits: Float[Array, "batch 2"]) -> DomainOutput:

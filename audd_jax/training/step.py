@@ -1,5 +1,6 @@
 """One training step, pmapped over all devices, with its state donated."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -12,6 +13,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
+from audd_jax import heap
 from audd_jax.devices import AXIS
 from audd_jax.methods.losses import AuLoss
 from audd_jax.methods.phase import GUESSES, Batch, Faces, Loss, Metrics, Phase, State, Trained
@@ -19,7 +21,10 @@ from audd_jax.models.architecture import Architecture
 from audd_jax.training.augmentation import blur_and_noise, crop_and_flip, follow_crop_and_flip
 from audd_jax.training.parts import mean_gradients
 from data_pipelines.batches import centre, framed_size
+from data_pipelines.cores import usable_cores
 from data_pipelines.faces.geometry import CROP_SIZE
+
+_ON_A_CPU: dict[str, Any] = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 class StepInputs(struct.PyTreeNode):
@@ -73,17 +78,25 @@ class Step:
 
     def compile(self, state: State, examples: Iterable[tuple[StepInputs, Any]]) -> None:
         """Compiles for these inputs and their batches, each while the next is being traced."""
-        with ThreadPoolExecutor() as threads:
+        # Compiling one takes most of a gigabyte, and keeps several cores busy.
+        with ThreadPoolExecutor(math.ceil(usable_cores() / 4)) as threads:
             jobs: dict[Any, Future[Any]] = {}
             for inputs, batch in examples:
                 if (kind := jax.tree.structure(inputs)) not in self.programs | jobs:
-                    jobs[kind] = threads.submit(self.pmapped.lower(state, inputs, batch).compile)
+                    jobs[kind] = threads.submit(compiled, self.pmapped.lower(state, inputs, batch))
             self.programs |= {kind: job.result() for kind, job in jobs.items()}
+        heap.leave_room_for_small_blocks()
 
     def __call__(self, state: State, inputs: StepInputs, batch: Any) -> tuple[State, Metrics]:
         if (kind := jax.tree.structure(inputs)) not in self.programs:
             self.compile(state, [(inputs, batch)])
         return self.programs[kind](state, inputs, batch)
+
+
+def compiled(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    program = lowered.compile(_ON_A_CPU if jax.default_backend() == "cpu" else None)
+    heap.return_freed_memory()
+    return program
 
 
 def _augment(

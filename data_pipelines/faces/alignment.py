@@ -51,9 +51,12 @@ def resize_given_crop(image: np.ndarray) -> np.ndarray:
 
 def mesh_distance(mesh: np.ndarray, other: np.ndarray) -> float:
     """How far apart the eyes and noses are, in sizes of the smaller face."""
+    return pixels_apart(mesh, other) / min(max(mesh_box(points)[2:]) for points in (mesh, other))
+
+
+def pixels_apart(mesh: np.ndarray, other: np.ndarray) -> float:
     offsets = mesh[_STABLE] - other[_STABLE]
-    apart = np.hypot(offsets[:, 0], offsets[:, 1]).sum() / len(offsets)
-    return float(apart) / min(max(mesh_box(points)[2:]) for points in (mesh, other))
+    return float(np.hypot(offsets[:, 0], offsets[:, 1]).sum()) / len(offsets)
 
 
 def mesh_box(points: np.ndarray) -> list[float]:

@@ -23,6 +23,7 @@ from audd_jax.models.preprocessing import probabilities
 from audd_jax.ops import Numerics
 from audd_jax.workdir.exported import open_model, write_exported
 from audd_jax.workdir.folders import INT8_FILE
+from data_pipelines import onnx_sessions
 from data_pipelines.faces.alignment import align
 from data_pipelines.faces.finder import FaceFinder
 from data_pipelines.media.photos import read_photo
@@ -152,3 +153,10 @@ def test_the_shipped_model_needs_no_jax_and_leaves_nothing_behind(face_models, t
     assert (done.stderr, done.stdout.splitlines()[-1], list(home.iterdir())) == ("", "[]", [])
     assert pd.read_csv(tmp_path / "a.csv")["AU12"].between(0, 1).all()
     assert json.loads((tmp_path / "a.csv.json").read_text())["precision"] == "int8"
+
+
+def test_the_slower_kernels_are_taken_only_where_the_fast_ones_clip():
+    flags = Path("/proc/cpuinfo")
+    if not flags.exists() or "avx2" not in flags.read_text():
+        pytest.skip("needs an x86 processor under Linux")
+    assert onnx_sessions._sums_saturate() == ("vnni" not in flags.read_text())

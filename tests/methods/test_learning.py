@@ -1,6 +1,7 @@
 """Every method learns the drawn faces, and takes a loss that may be divided among devices."""
 
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -63,6 +64,18 @@ def test_the_fast_paths_change_neither_the_loss_nor_its_gradient(monkeypatch):
     monkeypatch.setattr(audd, "merge_dropped_tokens", zero_tokens)
     monkeypatch.setattr(audd, "skip_target", lambda features, sources: features)
     assert np.linalg.norm(loss_and_gradient() - fast) < 1e-4 * np.linalg.norm(fast)
+
+
+def test_random_masks_equal_audd_whose_discriminators_know_nothing():
+    """So leaving the target's images out of them changes nothing."""
+    masks, params, batch = setting("random_masks", size=32)
+    params |= jax.tree.map(np.zeros_like, masks.init(key=jax.random.key(0)))
+    whole = replace(masks, channel_weight=1.0, token_weight=1.0)
+    first, second = (
+        jax.jit(lambda params, phase=phase: phase.loss(params, batch, audd.Sites(1, 0)))(params)
+        for phase in (masks, whole)
+    )
+    np.testing.assert_allclose(first[0], second[1]["au_loss"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
