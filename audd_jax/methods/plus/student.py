@@ -26,7 +26,7 @@ _TEMPERATURE = 0.5  # a student of unsharpened guesses would only learn the teac
 class Student(Audd):
     guess_weight: float = 1.0
     mesh_share: float = 0.5  # of the teacher's logits
-    rounds: int = 2
+    rounds: int = 3
 
     @property
     def round_steps(self) -> int:
