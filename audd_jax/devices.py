@@ -21,7 +21,8 @@ def replicated() -> NamedSharding:
 def replicate(tree: Any) -> Any:
     """Put arrays that every host holds alike on every device."""
     placed = jax.make_array_from_process_local_data(replicated(), tree)
-    return jax.device_put(placed, may_alias=False)  # a step can't reuse memory shared with NumPy
+    # A step can't reuse memory that it shares with NumPy.
+    return jax.device_put(placed, replicated(), may_alias=False)
 
 
 def own_share(batch: np.ndarray) -> np.ndarray:

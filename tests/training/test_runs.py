@@ -105,7 +105,7 @@ def test_a_resume_that_would_change_the_result_is_refused(tiny_run, data_dir, ma
 
     workdir = cut_back(tiny_run, tmp_path, 8)
     stored = (workdir / "config.json").read_bytes()
-    with pytest.raises(UserError, match=r"audd.reversal was 0.1 and is now 0.5"):
+    with pytest.raises(UserError, match=r"audd.reversal was 0.03 and is now 0.5"):
         train(tiny_config(data_dir=data_dir, **{"audd.reversal": 0.5}), workdir)
     shutil.copytree(data_dir / "right", tmp_path / "right")
     prepared_with(relabel, manifests["left"], tmp_path, "left")
