@@ -10,17 +10,8 @@ from tests.processes import ROOT
 
 # Each may import those before it.
 ORDER = [
-    *(
-        "builtin",
-        "tables",
-        "devices",
-        "hosts",
-        "startup",
-        "protocol",
-        "thresholds",
-        "ops",
-        "models",
-    ),
+    *("builtin", "tables", "devices", "hosts", "heap", "startup"),
+    *("protocol", "thresholds", "ops", "models"),
     *("methods", "settings", "weights", "workdir", "evaluation", "training", "inference"),
     *("analysis", "summaries", "studies", "cli"),
 ]
