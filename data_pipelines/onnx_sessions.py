@@ -20,11 +20,15 @@ def import_runtime() -> Any:
 
 def open_session(graph: bytes, **settings: Any) -> Any:
     """Returns a session that runs on its caller's thread. Several may call it at once."""
+    return _session(graph, settings, safe_sums=_sums_saturate())
+
+
+def _session(graph: bytes, settings: dict[str, Any], *, safe_sums: bool) -> Any:
     runtime = import_runtime()
     options = runtime.SessionOptions()
     for key, value in {"intra_op_num_threads": 1, "log_severity_level": 3, **settings}.items():
         setattr(options, key, value)
-    options.add_session_config_entry("session.x64quantprecision", str(int(_sums_saturate())))
+    options.add_session_config_entry("session.x64quantprecision", str(int(safe_sums)))
     return runtime.InferenceSession(graph, options, _ON_THE_CPU)
 
 
@@ -37,9 +41,6 @@ def _sums_saturate() -> bool:
         """<ir_version: 10, opset_import: ["" : 21]>
         product (uint8[N, N] x, int8[N, N] y) => (int32[N, N] z) { z = MatMulInteger(x, y) }"""
     )
-    runtime = import_runtime()
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = runtime.InferenceSession(graph.SerializeToString(), options, _ON_THE_CPU)
+    session = _session(graph.SerializeToString(), {}, safe_sums=False)
     x, y = np.full((32, 32), 255, np.uint8), np.full((32, 32), 127, np.int8)
     return not np.array_equal(session.run(None, {"x": x, "y": y})[0], x.astype(int) @ y)

@@ -99,7 +99,8 @@ class Audd(Adaptation):
             return skip_target(tokens, wanted)
 
         logits = self.model(params)(both.images, hooks=Hooks(after_stage, after_block))
-        return logits[:wanted], metrics
+        # Discriminators that never learn have no figures worth a chart.
+        return logits[:wanted], metrics if discriminates else {}
 
     @property
     def channel_unit(self) -> ChannelDropUnit | None:

@@ -45,6 +45,7 @@ def test_only_the_drawn_discriminators_move_and_statistics_stay_frozen():
         ("cd_unit", {"channel"}),
         ("td_unit", {"token"}),
         ("adversarial", {"channel", "token"}),
+        ("random_masks", set()),
     ],
 )
 def test_each_ablation_has_its_own_adversaries(method, expected):
