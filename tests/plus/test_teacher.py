@@ -36,13 +36,6 @@ def test_people_with_one_picture_each_share_a_resting_level():
     np.testing.assert_allclose(levels, np.tile(np.quantile(logits, 0.1, axis=0), (50, 1)))
 
 
-def test_close_calls_are_left_out_but_never_most_of_the_guesses():
-    clear, unclear = np.r_[[-6] * 90, 0.2, -1.4, 1.6, [5] * 7], np.linspace(0.01, 1, 100)
-    kept = teacher.without_close_calls(np.c_[clear, -unclear])
-    np.testing.assert_array_equal(kept[:, 0], np.r_[[-6] * 90, 0, 0, 1.6, [5] * 7])
-    np.testing.assert_array_equal(kept[:, 1], np.r_[[0] * 15, -unclear[15:]])
-
-
 def test_the_mesh_teaches_an_au_that_moves_it_and_abstains_on_a_rare_one():
     rng = np.random.default_rng(0)
     meshes, moved = rng.normal(size=(300, 468, 2)), rng.random(300) < 0.3

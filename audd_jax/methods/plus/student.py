@@ -14,7 +14,7 @@ from audd_jax.devices import replicate
 from audd_jax.methods.audd import Audd, Sites
 from audd_jax.methods.method import adaptation
 from audd_jax.methods.phase import GUESSES, Batch, Domains, Metrics, State, model_params
-from audd_jax.methods.plus.teacher import guess, without_close_calls
+from audd_jax.methods.plus.teacher import guess
 from audd_jax.models.parameters import Params
 from audd_jax.protocol import Frames
 
@@ -50,7 +50,7 @@ class Student(Audd):
         score = partial(domains.score, model_params(state.params))
         frames = domains.source, self.targets(domains.target)
         logits = guess(score, *frames, self.detector.aus, self.mesh_share)
-        guesses = np.resize(np.float32(without_close_calls(logits)), state.kept[GUESSES].shape)
+        guesses = np.resize(np.float32(logits), state.kept[GUESSES].shape)
         return state.replace(kept=state.kept | {GUESSES: replicate(guesses)})
 
     def loss(self, params: Params, batch: Batch, sites: Sites) -> tuple[Array, Metrics]:
@@ -58,8 +58,7 @@ class Student(Audd):
         sources = len(batch.labels)
         logits, metrics = self.through_units(params, batch, sites, 2 * sources)
         labels = jax.nn.sigmoid(batch.guesses / _TEMPERATURE)
-        missed = optax.sigmoid_binary_cross_entropy(logits[sources:], labels)
-        missed = (missed * (batch.guesses != 0)).sum(axis=1).mean()
+        missed = optax.sigmoid_binary_cross_entropy(logits[sources:], labels).sum(axis=1).mean()
         total, metrics = self.total(batch.au_loss(logits[:sources]), metrics)
         return total + self.guess_weight * missed, metrics | {"guess_loss": missed}
 

@@ -25,8 +25,6 @@ _FEWEST_EXAMPLES = 10  # of each label
 _REST = 0.1  # the quantile of an AU's logits that stands for its absence
 _FEWEST_FRAMES = 20  # of a person who gets a resting level of their own
 _MOST_PERSONAL = 2.0  # in logits. Someone further from the others' rest may really be smiling.
-_CLOSE_CALL = 1.5  # in logits
-_MOST_CLOSE_CALLS = 0.15  # of the frames. On a distant domain, most guesses would be one.
 
 
 def guess(
@@ -49,12 +47,6 @@ def guess(
     known, guessed = np.split(logits, [len(domains[0])])
     usual = resting_levels(known, domains[0].column("subject")).mean(axis=0)
     return guessed - resting_levels(guessed, target.column("subject")) + usual
-
-
-def without_close_calls(logits: Logits) -> Logits:
-    """Sets them to zero. Teaching them would fix a young teacher's mistakes for good."""
-    limits = np.minimum(np.quantile(np.abs(logits), _MOST_CLOSE_CALLS, axis=0), _CLOSE_CALL)
-    return np.where(np.abs(logits) < limits, 0, logits)
 
 
 def mesh_logits(meshes: Float[np.ndarray, "frames 468 2"], labels: np.ndarray) -> Logits:
