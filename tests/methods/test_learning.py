@@ -22,9 +22,9 @@ LEARNING = TINY | {"source": "drawn_studio", "target": "drawn_webcam", "model.im
 LEARNING |= {"steps": 200, "batch_size": 16, "checkpoint_every": 200, "log_every": 100}
 LEARNING |= {"optimiser.name": "muon", "optimiser.learning_rate": 0.01, "model.levelled": True}
 ABLATIONS = "adversarial", "cd_unit", "td_unit", "random_masks"  # `audd` with parts switched off
-OWN = {
-    "marl": {"model.network": "plain", "marl.outer_rate": 0.003, "marl.tasks": 2, "marl.query": 5},
-}
+# Meta-learning starts slowly: after 200 steps, the seed and the CPU decide whether it has.
+OWN = {"marl": {"model.network": "plain", "steps": 500, "checkpoint_every": 500}}
+OWN["marl"] |= {"marl.outer_rate": 0.006, "marl.tasks": 2, "marl.query": 5}
 
 
 @pytest.fixture(scope="module")
